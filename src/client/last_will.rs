@@ -7,10 +7,10 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
-use super::writer::{Addressed, Writer};
+use super::writer::{Addressed, AsyncWriter};
 use super::{Error, Kafka, Record};
-use crate::headers::Name;
-use crate::time::millis;
+use crate::protocol::headers::Name;
+use crate::protocol::time::millis;
 
 /// Renewals a third of this apart leave each a second to be acknowledged, and a second to win by.
 const SHORTEST: Duration = Duration::from_secs(3);
@@ -50,7 +50,7 @@ impl LastWill {
         // By the broker's clock, so that this machine's does not matter.
         let after = format!("{}ms", millis(timeout));
         let renewal = record.routed(Name::TimerId, id).routed(Name::DeliverAfter, after).addressed(kafka)?;
-        let writer = Writer::new(kafka.producer_config(&[])?)?;
+        let writer = AsyncWriter::new(kafka.producer_config(&[])?)?;
         let armed = Instant::now();
         writer.write(&renewal.0, &renewal.1).await?;
         let (close, closed) = oneshot::channel();
@@ -69,7 +69,7 @@ impl LastWill {
 
 /// One write at a time, so that no renewal follows the cancel.
 async fn renew(
-    writer: Writer,
+    writer: AsyncWriter,
     (topic, renewal): Addressed,
     (_, cancel): Addressed,
     mut sent: Instant,

@@ -26,58 +26,19 @@
 mod bucket;
 mod consumer;
 mod deduplicator;
+mod error;
 mod kafka;
 mod last_will;
 mod producer;
 #[cfg(feature = "redis")]
 mod redis;
-mod trip;
 mod writer;
 
-pub use consumer::{Consumer, Failure, Message};
+pub use consumer::{Consumer, Failure, Message, MessageBuilder};
 pub use deduplicator::{Claim, Deduplicator, StoreError};
+pub use error::Error;
 pub use kafka::Kafka;
 pub use last_will::LastWill;
 pub use producer::{Producer, ProducerBuilder, Record};
 #[cfg(feature = "redis")]
 pub use redis::RedisDeduplicator;
-
-/// Why a record was not sent, or a consumer stopped. Each variant's text names the cause.
-#[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// A setting or a name cannot work.
-    #[error("{0}")]
-    Invalid(String),
-    /// The topic does not take this record, which is too large or invalid.
-    #[error("{0}")]
-    Refused(String),
-    /// A topic is missing, or this client may not use it, its group or the cluster.
-    #[error("{0}")]
-    Denied(String),
-    /// Kafka did not answer, or failed. A record that was being sent may have been written.
-    #[error("{0}")]
-    Unavailable(String),
-    /// The spool is at its limit, and did not take the record.
-    #[error("{0}")]
-    SpoolFull(String),
-    /// The spool's file cannot be opened or written.
-    #[error("{0}")]
-    Spool(String),
-}
-
-/// Runs a call that may block for long. Unlike `spawn_blocking`, it does not keep the program from ending.
-fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> impl Future<Output = T> {
-    let (answer, answered) = tokio::sync::oneshot::channel();
-    std::thread::spawn(move || drop(answer.send(work())));
-    async { answered.await.expect("the thread does not panic") }
-}
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
-fn check_topic(topic: &str) -> Result<(), Error> {
-    let checked = crate::headers::value::is_topic_name(topic).then_some(());
-    checked.ok_or_else(|| Error::Invalid(format!("{topic:?} is not a topic name")))
-}

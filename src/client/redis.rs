@@ -5,7 +5,7 @@ use std::time::Duration;
 use redis::aio::{ConnectionManager, ConnectionManagerConfig};
 
 use super::{Claim, Deduplicator, Error, StoreError};
-use crate::time::millis;
+use crate::protocol::time::millis;
 
 /// The prefix and the mark are a stored format.
 const PREFIX: &[u8] = b"retry-router:";

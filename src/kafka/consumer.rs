@@ -1,319 +1,271 @@
-//! A tier's consumer. Nothing here waits on the network, except [`CommitReader`] and closing.
+//! A member of a consumer group: it gives the events that a [`Membership`](super::state::Membership)
+//! takes, and carries out its actions. No call waits on the network.
 //!
-//! A rebalance is handed to the driver as an event and answered later, by [`TierConsumer::assign`]
-//! or [`TierConsumer::release`], so that one tier's rebalance holds up no other.
+//! librdkafka's rebalance callback only queues an event. The answer comes later, with the action
+//! that assigns or releases, so that a rebalance holds up nothing else on the caller's thread.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::Thread;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
+use tokio::sync::oneshot;
 
-use super::{Error, REQUEST_TIMEOUT, Settings, context, raw, settings};
-use crate::bootstrap;
-use crate::tier::{Commit, CommitFailure, Fetched};
+use super::error::{Error, REQUEST_TIMEOUT};
+use super::raw::{clients, records};
+use super::state::{
+    Commits, ErrorClass, GroupAction, GroupEvent, RequestError, RequestId, Starts, TopicPartition,
+};
+use super::threads::lock;
+use super::{bootstrap, logs, settings};
+use crate::protocol::record::Fetched;
 
 pub enum ConsumerEvent {
     Record(usize, Fetched),
-    Assigned(Vec<usize>),
-    Revoked(Vec<usize>),
-    /// Revoked, and already given to someone else.
-    Lost,
-    Committed(Result<(), (CommitFailure, String)>),
-    /// The broker would not let it read, or a batch is damaged. librdkafka goes on past such a
-    /// batch, so what follows must not be read.
-    Unreadable,
-    /// The consumer cannot be used again.
-    Fatal(String),
+    Group(GroupEvent),
+    /// It has been logged. Unless it is fatal, librdkafka goes on.
+    Error(RequestError),
 }
 
-pub struct TierConsumer {
-    inner: Arc<BaseConsumer<Context>>,
-    topic: String,
-    /// Resumed partitions that are not yet at their offset. Their records must not be handed
-    /// over: the core would take the offsets skipped for gaps.
-    seeks: BTreeMap<usize, i64>,
+/// Dropping it leaves the group, on another thread, because with the broker away that takes long.
+pub struct GroupConsumer {
+    pub(super) inner: Arc<BaseConsumer<Context>>,
+    /// Where a partition with no commit starts.
+    pub(super) start: Offset,
+    closed: Option<oneshot::Sender<()>>,
 }
 
-#[derive(Default)]
-struct Context {
-    topic: String,
-    events: Mutex<VecDeque<ConsumerEvent>>,
-    /// The rebalance that librdkafka is waiting for an answer to.
-    pending: Mutex<Option<Rebalance>>,
+pub(super) struct Context {
+    group: String,
+    wake: Arc<dyn Fn() + Send + Sync>,
+    events: Mutex<VecDeque<GroupEvent>>,
+    /// The rebalance that librdkafka is waiting for an answer to: whether it assigns, and what.
+    rebalance: Mutex<Option<(bool, Vec<TopicPartition>)>>,
+    /// The commits that librdkafka has yet to answer, oldest first.
+    commits: Mutex<VecDeque<RequestId>>,
     /// The last poll served a callback, so its `None` does not mean that the queue is empty.
     served: AtomicBool,
     closing: AtomicBool,
 }
 
-struct Rebalance {
-    assign: bool,
-    partitions: TopicPartitionList,
-}
-
-impl TierConsumer {
-    /// Joins the tier's group. `driver` is unparked when there is something to poll.
+impl GroupConsumer {
+    /// `wake` is called when there is something to poll, after a poll that found nothing.
     pub fn join(
-        settings: &Settings,
-        topic: &str,
-        unhurried: bool,
-        driver: Thread,
-    ) -> Result<TierConsumer, Error> {
-        let context = Context { topic: topic.to_owned(), ..Context::default() };
-        let config = settings.tier_consumer(topic, unhurried);
-        let mut inner: BaseConsumer<Context> = settings::create(&config, context)?;
-        inner.set_nonempty_callback(move || driver.unpark());
-        inner.subscribe(&[topic]).map_err(|error| Error::request(format!("subscribe to {topic}"), error))?;
-        let inner = bootstrap::tend(inner, &config, Consumer::client);
-        Ok(TierConsumer { inner, topic: topic.to_owned(), seeks: BTreeMap::new() })
+        config: &ClientConfig,
+        topics: &[&str],
+        wake: impl Fn() + Clone + Send + Sync + 'static,
+    ) -> Result<GroupConsumer, Error> {
+        let context = Context {
+            group: config.get("group.id").unwrap_or_default().to_owned(),
+            wake: Arc::new(wake.clone()),
+            events: Mutex::default(),
+            rebalance: Mutex::default(),
+            commits: Mutex::default(),
+            served: false.into(),
+            closing: false.into(),
+        };
+        let mut inner: BaseConsumer<Context> = settings::create(config, context)?;
+        inner.set_nonempty_callback(wake);
+        inner
+            .subscribe(topics)
+            .map_err(|error| Error::request(format!("subscribe to {}", topics.join(", ")), error))?;
+        Ok(GroupConsumer {
+            inner: bootstrap::watch(inner, config, Consumer::client),
+            start: Offset::Stored,
+            closed: None,
+        })
     }
 
     /// The next event, or `None` if there is none yet.
-    pub fn poll(&mut self) -> Option<ConsumerEvent> {
+    pub fn poll(&self) -> Option<ConsumerEvent> {
         let context = self.inner.context();
         loop {
             match self.inner.poll(Duration::ZERO) {
-                Some(Ok(message)) if self.seeks.contains_key(&(message.partition() as usize)) => {}
                 Some(Ok(message)) => {
-                    return Some(ConsumerEvent::Record(message.partition() as usize, raw::fetched(&message)));
+                    return Some(ConsumerEvent::Record(
+                        message.partition() as usize,
+                        records::fetched(&message),
+                    ));
                 }
-                Some(Err(KafkaError::MessageConsumption(code))) if is_unreadable(code) => {
-                    return Some(ConsumerEvent::Unreadable);
-                }
-                // The context has logged it, and librdkafka retries whatever is not fatal.
-                Some(Err(_)) => {
-                    if let Some((_, reason)) = self.inner.client().fatal_error() {
-                        return Some(ConsumerEvent::Fatal(reason));
-                    }
+                Some(Err(error)) => {
+                    let fatal = self.inner.client().fatal_error();
+                    let fatal = fatal.map(|(_, reason)| RequestError::new(ErrorClass::Fatal, reason));
+                    return Some(ConsumerEvent::Error(fatal.unwrap_or_else(|| error.into())));
                 }
                 None => {
                     let event = lock(&context.events).pop_front();
                     if event.is_some() || !context.served.swap(false, Relaxed) {
-                        return event;
+                        return event.map(ConsumerEvent::Group);
                     }
                 }
             }
         }
     }
 
-    /// Its place in the group, for a transaction to be fenced by. `None` if it has none.
-    pub fn membership(&self) -> Option<raw::Membership> {
-        raw::Membership::of(self.inner.client().native_client()).filter(|_| !self.inner.assignment_lost())
-    }
-
-    pub fn commit_reader(&self) -> CommitReader {
-        CommitReader { inner: self.inner.clone(), topic: self.topic.clone() }
-    }
-
-    /// Answers [`ConsumerEvent::Assigned`], starting each partition at its commit.
-    pub fn assign(&mut self, commits: &[(usize, Option<Commit>)]) -> Result<(), Error> {
-        let start =
-            |commit: &Option<Commit>| commit.as_ref().map_or(Offset::Beginning, |c| Offset::Offset(c.offset));
-        let partitions =
-            list(&self.topic, commits.iter().map(|(partition, commit)| (*partition, start(commit))));
-        // A pause outlives the assignment that made it.
-        self.inner.resume(&list(&self.topic, commits.iter().map(|&(p, _)| (p, Offset::Invalid)))).ok();
-        lock(&self.inner.context().pending).take();
-        answer(&self.inner, &Rebalance { assign: true, partitions })
-            .map_err(|error| Error::request(format!("take partitions of {}", self.topic), error))
-    }
-
-    /// Answers [`ConsumerEvent::Revoked`] or [`ConsumerEvent::Lost`], if one is waiting.
-    pub fn release(&mut self) -> Result<(), Error> {
-        let Some(revoke) = lock(&self.inner.context().pending).take_if(|pending| !pending.assign) else {
-            return Ok(());
-        };
-        for element in revoke.partitions.elements() {
-            self.seeks.remove(&(element.partition() as usize));
-        }
-        answer(&self.inner, &revoke)
-            .map_err(|error| Error::request(format!("give up partitions of {}", self.topic), error))
-    }
-
-    /// Whether a revocation takes it out of its group until the next assignment.
-    pub fn is_eager(&self) -> bool {
-        !matches!(self.inner.rebalance_protocol(), RebalanceProtocol::Cooperative)
-    }
-
-    pub fn pause(&mut self, partition: usize) {
-        self.seeks.remove(&partition);
-        // If this fails the core drops the records that still come, and seeks when it resumes.
-        self.inner.pause(&list(&self.topic, [(partition, Offset::Invalid)])).ok();
-    }
-
-    /// Reads on from `offset`. The seek also wakes the fetcher, which a bare resume does not.
-    pub fn resume(&mut self, partition: usize, offset: i64) {
-        self.seeks.insert(partition, offset);
-        self.retry_seeks();
-    }
-
-    /// A seek fails while a newly assigned partition has not started fetching.
-    pub fn retry_seeks(&mut self) {
-        let TierConsumer { inner, topic, seeks } = self;
-        seeks.retain(|&partition, &mut offset| {
-            inner.resume(&list(topic, [(partition, Offset::Invalid)])).is_err()
-                || inner.seek(topic, partition as i32, Offset::Offset(offset), REQUEST_TIMEOUT).is_err()
-        });
-    }
-
-    /// How far each partition has been handed over, transaction markers included.
-    pub fn positions(&self) -> Vec<(usize, i64)> {
-        let Ok(positions) = self.inner.position() else { return Vec::new() };
-        let known = positions.elements().into_iter().filter_map(|element| match element.offset() {
-            Offset::Offset(offset) => Some((element.partition() as usize, offset)),
-            _ => None,
-        });
-        known.filter(|(partition, _)| !self.seeks.contains_key(partition)).collect()
-    }
-
-    pub fn log_start(&self, partition: usize) -> Option<i64> {
-        raw::log_start(self.inner.client().native_client(), &self.topic, partition as i32)
-    }
-
-    /// [`ConsumerEvent::Committed`] follows.
-    pub fn commit(&self, commits: &[(usize, Commit)]) {
-        if let Err(code) =
-            raw::commit(self.inner.client().native_client(), &commit_list(&self.topic, commits))
-        {
-            self.inner.context().committed(Err(KafkaError::ConsumerCommit(code)));
-        }
-    }
-
-    /// Leaves the group. With the broker away this blocks for a long time.
-    pub fn close(self) {
+    /// Does the consumer's part of an action. For `Close`, that is [`GroupConsumer::close`].
+    pub fn execute(&self, action: GroupAction) -> Result<(), Error> {
         let context = self.inner.context();
-        context.closing.store(true, Relaxed);
-        let pending = lock(&context.pending).take();
-        if let Some(pending) = pending {
-            answer(&self.inner, &pending).ok();
-        }
+        let answered = match action {
+            GroupAction::ReadCommits(id, partitions) => {
+                let inner = self.inner.clone();
+                std::thread::spawn(move || {
+                    inner.context().push(GroupEvent::CommitsRead(id, read_commits(&inner, partitions)))
+                });
+                Ok(())
+            }
+            GroupAction::Assign(starts) => {
+                let start = |commit: Option<_>| commit.map_or(self.start, Offset::Offset);
+                let starts = || {
+                    list(starts.iter().map(|(it, commit)| (it, start(commit.as_ref().map(|it| it.offset)))))
+                };
+                // A pause outlives the assignment that made it.
+                self.inner.resume(&starts()).ok();
+                lock(&context.rebalance).take();
+                answer(&self.inner, true, &starts())
+            }
+            GroupAction::Commit(id, commits) => {
+                match clients::commit(self.inner.client().native_client(), &commit_list(&commits)) {
+                    Ok(()) => lock(&context.commits).push_back(id),
+                    Err(code) => context.push(GroupEvent::Committed(id, Err(code.into()))),
+                }
+                Ok(())
+            }
+            GroupAction::Release { .. } => {
+                let revoked = lock(&context.rebalance).take_if(|(assigns, _)| !*assigns);
+                revoked.map_or(Ok(()), |(_, partitions)| answer(&self.inner, false, &bare_list(&partitions)))
+            }
+            GroupAction::CommitAgain | GroupAction::Drain(_) | GroupAction::Close => Ok(()),
+        };
+        answered.map_err(|error| Error::request(format!("rebalance the group {}", context.group), error))
+    }
+
+    /// The channel closes once it has left its group. That waits for its partitions' queues to be dropped.
+    pub fn close(mut self) -> oneshot::Receiver<()> {
+        let (closed, closing) = oneshot::channel();
+        self.closed = Some(closed);
+        closing
     }
 }
 
-/// Reads the group's commits from another thread.
-pub struct CommitReader {
-    inner: Arc<BaseConsumer<Context>>,
-    topic: String,
-}
-
-impl CommitReader {
-    pub fn read(&self, partitions: &[usize]) -> Result<Vec<(usize, Option<Commit>)>, Error> {
-        read_commits(&self.inner, &self.topic, partitions)
+impl Drop for GroupConsumer {
+    fn drop(&mut self) {
+        let (inner, closed) = (self.inner.clone(), self.closed.take());
+        std::thread::spawn(move || {
+            // Whoever drops the last reference does the waiting.
+            while Arc::strong_count(&inner) > 1 {
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            inner.context().closing.store(true, Relaxed);
+            let unanswered = lock(&inner.context().rebalance).take();
+            unanswered
+                .inspect(|(assigns, partitions)| drop(answer(&inner, *assigns, &bare_list(partitions))));
+            drop((inner, closed));
+        });
     }
 }
 
-pub(super) fn is_unreadable(code: RDKafkaErrorCode) -> bool {
-    use RDKafkaErrorCode::*;
-    matches!(code, TopicAuthorizationFailed | BadMessage | BadCompression | NotImplemented)
-}
-
-/// Offset and metadata from one read, so that they belong together.
+/// Offset and metadata come from one read, so that they belong together.
 pub(super) fn read_commits<C: ConsumerContext>(
     consumer: &BaseConsumer<C>,
-    topic: &str,
-    partitions: &[usize],
-) -> Result<Vec<(usize, Option<Commit>)>, Error> {
+    partitions: Vec<TopicPartition>,
+) -> Result<Starts, RequestError> {
     if partitions.is_empty() {
         return Ok(Vec::new());
     }
-    let failed = |reason: String| Error::request(format!("read the commits of the group {topic}"), reason);
-    let wanted = list(topic, partitions.iter().map(|&partition| (partition, Offset::Invalid)));
-    let found =
-        consumer.committed_offsets(wanted, REQUEST_TIMEOUT).map_err(|error| failed(error.to_string()))?;
-    raw::commits(&found).map_err(|code| failed(code.to_string()))
+    let found = consumer.committed_offsets(bare_list(&partitions), REQUEST_TIMEOUT)?;
+    Ok(partitions_of(&found).into_iter().zip(clients::commits(&found)?).collect())
 }
 
-pub(super) fn list(topic: &str, partitions: impl IntoIterator<Item = (usize, Offset)>) -> TopicPartitionList {
+pub(super) fn list<'a>(
+    offsets: impl IntoIterator<Item = (&'a TopicPartition, Offset)>,
+) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
-    for (partition, offset) in partitions {
-        list.add_partition(topic, partition as i32).set_offset(offset).expect("offsets are never negative");
+    for (TopicPartition { topic, partition }, offset) in offsets {
+        list.add_partition(topic, *partition as i32).set_offset(offset).expect("offsets are never negative");
     }
     list
 }
 
-pub(super) fn commit_list(topic: &str, commits: &[(usize, Commit)]) -> TopicPartitionList {
-    let list =
-        list(topic, commits.iter().map(|(partition, commit)| (*partition, Offset::Offset(commit.offset))));
+pub(super) fn bare_list(partitions: &[TopicPartition]) -> TopicPartitionList {
+    list(partitions.iter().map(|partition| (partition, Offset::Invalid)))
+}
+
+pub(super) fn commit_list(commits: &Commits) -> TopicPartitionList {
+    let list = list(commits.iter().map(|(partition, commit)| (partition, Offset::Offset(commit.offset))));
     for (mut element, (_, commit)) in list.elements().into_iter().zip(commits) {
         element.set_metadata(&commit.metadata);
     }
     list
 }
 
-fn answer(consumer: &BaseConsumer<Context>, rebalance: &Rebalance) -> KafkaResult<()> {
-    match (consumer.rebalance_protocol(), rebalance.assign) {
-        (RebalanceProtocol::Cooperative, true) => consumer.incremental_assign(&rebalance.partitions),
-        (RebalanceProtocol::Cooperative, false) => consumer.incremental_unassign(&rebalance.partitions),
-        (_, true) => consumer.assign(&rebalance.partitions),
-        (_, false) => consumer.unassign(),
+/// librdkafka's own lists hold references that would keep the consumer from closing.
+fn partitions_of(list: &TopicPartitionList) -> Vec<TopicPartition> {
+    let elements = list.elements().into_iter();
+    elements
+        .map(|it| TopicPartition { topic: it.topic().into(), partition: it.partition() as usize })
+        .collect()
+}
+
+fn is_eager(consumer: &BaseConsumer<Context>) -> bool {
+    !matches!(consumer.rebalance_protocol(), RebalanceProtocol::Cooperative)
+}
+
+fn answer(consumer: &BaseConsumer<Context>, assigns: bool, list: &TopicPartitionList) -> KafkaResult<()> {
+    match (is_eager(consumer), assigns) {
+        (false, true) => consumer.incremental_assign(list),
+        (false, false) => consumer.incremental_unassign(list),
+        (true, true) => consumer.assign(list),
+        (true, false) => consumer.unassign(),
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Context {
-    fn committed(&self, result: KafkaResult<()>) {
-        let result = result.map_err(|error| match error.rdkafka_error_code() {
-            Some(RDKafkaErrorCode::OffsetMetadataTooLarge) => {
-                (CommitFailure::MetadataTooLarge, error.to_string())
-            }
-            _ => (CommitFailure::Other, error.to_string()),
-        });
-        lock(&self.events).push_back(ConsumerEvent::Committed(result));
+    fn push(&self, event: GroupEvent) {
+        lock(&self.events).push_back(event);
+        (self.wake)();
     }
 }
 
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.served.store(true, Relaxed);
-        context::log(level, facility, message);
+        logs::log(level, facility, message);
     }
 
     fn stats_raw(&self, json: &[u8]) {
         self.served.store(true, Relaxed);
-        tracing::info!(target: "librdkafka", tier = self.topic, statistics = &*String::from_utf8_lossy(json), "statistics");
+        tracing::info!(target: "librdkafka", tier = self.group, statistics = &*String::from_utf8_lossy(json), "statistics");
     }
 
     fn error(&self, _: KafkaError, reason: &str) {
-        context::error(reason);
+        logs::error(reason);
     }
 }
 
 impl ConsumerContext for Context {
     fn rebalance(&self, consumer: &BaseConsumer<Self>, code: RDKafkaRespErr, given: &mut TopicPartitionList) {
-        let assign = code == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
-        // A list of our own: librdkafka's holds references that would keep the consumer from closing.
-        let mut partitions = TopicPartitionList::new();
-        let mut numbers = Vec::new();
-        for element in given.elements() {
-            partitions.add_partition(element.topic(), element.partition());
-            numbers.push(element.partition() as usize);
-        }
-        let rebalance = Rebalance { assign, partitions };
+        let assigns = code == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+        let partitions = partitions_of(given);
         if self.closing.load(Relaxed) {
-            answer(consumer, &rebalance).ok();
-            return;
+            return drop(answer(consumer, assigns, &bare_list(&partitions)));
         }
-        *lock(&self.pending) = Some(rebalance);
-        lock(&self.events).push_back(match assign {
-            true => ConsumerEvent::Assigned(numbers),
-            false if consumer.assignment_lost() => ConsumerEvent::Lost,
-            false => ConsumerEvent::Revoked(numbers),
+        *lock(&self.rebalance) = Some((assigns, partitions.clone()));
+        self.push(match assigns {
+            true => GroupEvent::Assigned(partitions),
+            false if consumer.assignment_lost() => GroupEvent::Lost(partitions),
+            false => GroupEvent::Revoked { partitions, eager: is_eager(consumer) },
         });
     }
 
     fn commit_callback(&self, result: KafkaResult<()>, offsets: &TopicPartitionList) {
+        let Some(id) = lock(&self.commits).pop_front() else { return };
         // The overall result is an error only if every partition failed.
-        self.committed(
-            result.and_then(|()| offsets.elements().iter().try_for_each(|element| element.error())),
-        );
+        let result = result.and_then(|()| offsets.elements().iter().try_for_each(|element| element.error()));
+        self.push(GroupEvent::Committed(id, result.map_err(Into::into)));
     }
 }

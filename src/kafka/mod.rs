@@ -1,48 +1,27 @@
-//! The only part of the server that knows rdkafka and its quirks.
+//! All that knows librdkafka. The router and the library use the same settings, consumer, producer
+//! and error classes, and the same decisions in [`state`].
 
-mod cluster;
+mod bootstrap;
+pub mod clock;
 mod consumer;
-mod context;
-mod journal;
+mod error;
+pub mod logs;
 mod producer;
-mod reader;
-mod session;
+mod queue;
+#[allow(unsafe_code)]
+mod raw;
+#[cfg(feature = "server")]
+pub mod router;
 mod settings;
-mod transactor;
+pub mod state;
+mod threads;
+mod writer;
 
-pub use cluster::{Cluster, NewTopic, PartitionState, TopicSettings};
-pub use consumer::{ConsumerEvent, TierConsumer};
-pub use journal::Journal;
-pub use producer::{Producer, WriteError, write_one};
-pub use raw::Membership;
-pub use rdkafka::mocking::MockCluster;
-pub use reader::{Read, Reader};
-pub use settings::Settings;
-pub use transactor::{Transactor, Verdict};
-
-use std::time::Duration;
-
-use crate::raw;
-
-/// How long one request may take before a command gives up, or the router tries again.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(
-        "cannot reach Kafka at {brokers}: {reason}. Check the address (--brokers) and the [kafka] settings"
-    )]
-    Unreachable { brokers: String, reason: String },
-    #[error("the [kafka] settings do not work: {0}")]
-    Settings(String),
-    #[error("cannot {doing}: {reason}")]
-    Request { doing: String, reason: String },
-    #[error("{topic} refuses a record: {reason}")]
-    Refused { topic: String, reason: String },
-}
-
-impl Error {
-    fn request(doing: impl Into<String>, reason: impl ToString) -> Error {
-        Error::Request { doing: doing.into(), reason: reason.to_string() }
-    }
-}
+pub use consumer::{ConsumerEvent, GroupConsumer};
+pub use error::Error;
+pub use producer::{Answer, Producer};
+pub use queue::{PartitionQueue, Wakeup};
+pub use rdkafka::ClientConfig;
+pub use settings::{Properties, Settings};
+pub use threads::{lock, off_thread};
+pub use writer::Writer;

@@ -7,33 +7,17 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use tracing::{Instrument, debug, field, info_span, warn};
 
-use super::{Consumer, Failure, LONGEST, Message};
+use super::builder::LONGEST;
+use super::input::Outcome;
+use super::{Consumer, Failure, Message};
 use crate::client::deduplicator::{STORE_TIMEOUT, Store};
-use crate::client::writer::Writer;
+use crate::client::writer::AsyncWriter;
 use crate::client::{Claim, Error};
-use crate::headers::{Name, value};
+use crate::kafka::Settings;
+use crate::protocol::headers::{Name, value};
 
 /// Between two looks at a lease, a store or a cluster that was not ready.
-const REST: Duration = Duration::from_millis(500);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
-    Done,
-    Retried,
-    Rejected,
-    /// In ordered mode, it failed its last try.
-    Exhausted,
-    Expired,
-    Duplicate,
-    /// Another group's retry.
-    Skipped,
-}
-
-impl Outcome {
-    /// The labels, in the order of the variants.
-    pub const LABELS: [&str; 7] =
-        ["done", "retried", "rejected", "exhausted", "expired", "duplicate", "skipped"];
-}
+const RETRY: Duration = Duration::from_millis(500);
 
 pub enum End {
     /// Its offset may be committed.
@@ -47,15 +31,22 @@ pub enum End {
 pub struct Attempts<'a, H> {
     consumer: &'a Consumer,
     handler: &'a H,
-    writer: Writer,
+    writer: AsyncWriter,
 }
 
 impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
     pub fn new(consumer: &'a Consumer, handler: &'a H) -> Result<Self, Error> {
         // What came compressed may fit the entry tier only so, which the broker must judge.
-        let defaults =
-            [("compression.codec", "zstd"), ("message.max.bytes", "1000000000"), ("batch.size", "65536")];
-        Ok(Attempts { consumer, handler, writer: Writer::new(consumer.kafka.producer_config(&defaults)?)? })
+        let defaults = [
+            ("compression.codec", "zstd"),
+            ("message.max.bytes", Settings::ANY_SIZE),
+            ("batch.size", "65536"),
+        ];
+        Ok(Attempts {
+            consumer,
+            handler,
+            writer: AsyncWriter::new(consumer.kafka.producer_config(&defaults)?)?,
+        })
     }
 
     pub async fn attempt(&self, message: &Message) -> Result<End, Error> {
@@ -86,11 +77,11 @@ impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
     }
 
     async fn call(&self, message: &Message) -> Result<(), Failure> {
-        let Message { source, partition, offset, .. } = message;
+        let Message { input, partition, offset, .. } = message;
         let span = info_span!(
             "handle",
-            group = source.group,
-            topic = source.topic,
+            group = input.group,
+            topic = input.topic,
             partition,
             offset,
             retry_count = field::Empty,
@@ -112,7 +103,7 @@ impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
             Some(result) => Ok(result),
             None => tokio::time::timeout_at((started + limit).into(), call).await,
         };
-        source.handler_seconds.record(started.elapsed());
+        input.handler_seconds.record(started.elapsed());
         match result {
             Ok(Ok(result)) => result,
             Ok(Err(panic)) => {
@@ -135,11 +126,11 @@ impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
         match store.ask(&key, &owner, self.consumer.timeout + 2 * STORE_TIMEOUT).await {
             Ok(Claim::Granted) => {}
             Ok(Claim::Done) => return Err(End::Finished(Outcome::Duplicate)),
-            Ok(Claim::Busy) => return Err(End::Waits(REST)),
+            Ok(Claim::Busy) => return Err(End::Waits(RETRY)),
             Err(error) => {
                 warn!(%error, "the deduplicator failed, and the record waits");
                 // It keeps its place among the calls, so that no more are read meanwhile.
-                tokio::time::sleep(2 * REST).await;
+                tokio::time::sleep(2 * RETRY).await;
                 return Err(End::Waits(Duration::ZERO));
             }
         }
@@ -160,7 +151,7 @@ impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
                 Err(Error::Denied(text)) => return Err(Error::Denied(stays(text))),
                 Err(error) => warn!(%error, "a hand-over failed, and is tried again"),
             }
-            tokio::time::sleep(REST).await;
+            tokio::time::sleep(RETRY).await;
         }
         debug!(record = ?message, "handed over");
         Ok(())

@@ -1,57 +1,69 @@
-//! The consumer's one task: it starts calls, commits what has finished, and answers rebalances.
-//!
-//! A revocation and a shutdown are one path: start nothing more, wait for the calls in progress,
-//! commit, let go.
+//! The consumer's one task: it starts calls, and does its part in its group's commits and rebalances.
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use tokio::sync::Notify;
 use tokio::time::{Instant, MissedTickBehavior, sleep_until};
 use tracing::{info, warn};
 
-use super::attempt::{Attempts, End, Outcome};
+use super::attempt::{Attempts, End};
 use super::breaker::Breaker;
-use super::group::{Event, Group, Place, Rebalance};
+use super::input::{Outcome, check_read};
 use super::lanes::Lanes;
-use super::partition::Job;
+use super::partition::{Job, Partition};
 use super::{Consumer, Failure, Message};
 use crate::client::Error;
 use crate::client::bucket::Bucket;
-use crate::ledger::Commit;
+use crate::kafka::state::{COMMIT_INTERVAL, GroupAction, GroupEvent, LAST_COMMIT, Membership, Progress};
+use crate::kafka::{ConsumerEvent, GroupConsumer, PartitionQueue, Wakeup, clock};
 
-const COMMIT_INTERVAL: Duration = Duration::from_millis(250);
-/// How long leaving waits for hand-overs, for its commit, and for the group to hear of it.
-const GRACE: Duration = Duration::from_secs(7);
+impl Consumer {
+    /// Handles records until there is an [error](Consumer::run_until).
+    ///
+    /// `Ok` means done. An error, a panic or a time-out means retry, unless the [`Failure`] says
+    /// otherwise. The calls share one task, so they may borrow, and must not block.
+    pub async fn run(self, handler: impl AsyncFn(&Message) -> Result<(), Failure>) -> Result<(), Error> {
+        self.run_until(std::future::pending::<()>(), handler).await
+    }
 
-type Commits = Option<Vec<Option<Commit>>>;
-
-struct Driver<'a> {
-    consumer: &'a Consumer,
-    // Before `group`, which can close only once their queues are gone.
-    lanes: Lanes,
-    group: Group,
-    bucket: Option<Bucket>,
-    breaker: Option<Breaker>,
-    assigned: Vec<Place>,
-    revoked: Option<Vec<Place>>,
-    /// When partitions that are leaving go, finished or not.
-    deadline: Option<Instant>,
-    /// What `run` will return.
-    ending: Option<Result<(), Error>>,
-    committing: bool,
-    /// Nothing is committed before this, so that a commit that fails is not repeated at once.
-    rest_until: Instant,
-    /// The broker takes the records finished ahead as a commit's metadata.
-    sets_fit: bool,
+    /// Like [`run`](Consumer::run). Once `shutdown` is ready it finishes the calls in progress,
+    /// commits, and leaves the group.
+    ///
+    /// # Errors
+    ///
+    /// It waits out an outage of Kafka. It stops, with the record uncommitted, where going on could
+    /// lose one: a topic is missing or forbidden, a batch is damaged, or the entry tier refuses a record.
+    pub async fn run_until(
+        self,
+        shutdown: impl Future,
+        handler: impl AsyncFn(&Message) -> Result<(), Failure>,
+    ) -> Result<(), Error> {
+        self.check()?;
+        run(&self, shutdown, &handler).await
+    }
 }
 
-pub async fn run(
+struct Driver {
+    lanes: Lanes,
+    consumer: GroupConsumer,
+    group: Membership,
+    /// What it reads and as whom, for errors.
+    description: String,
+    task: Arc<Notify>,
+    wakeup: Wakeup,
+    has_joined: bool,
+    bucket: Option<Bucket>,
+    breaker: Option<Breaker>,
+    /// What `run` will return.
+    ending: Option<Result<(), Error>>,
+    closed: bool,
+}
+
+async fn run(
     consumer: &Consumer,
     shutdown: impl Future,
     handler: &impl AsyncFn(&Message) -> Result<(), Failure>,
@@ -59,21 +71,16 @@ pub async fn run(
     let (attempts, wake) = (Attempts::new(consumer, handler)?, Arc::new(Notify::new()));
     let mut driver = Driver::new(consumer, &wake)?;
     let (mut calls, mut shutdown) = (FuturesUnordered::new(), pin!(shutdown.map(drop)));
-    let mut reading: Option<BoxFuture<'static, Commits>> = None;
     let mut ticks = tokio::time::interval(COMMIT_INTERVAL);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let now = Instant::now();
-        if driver.serve_group(now)? {
-            // Others have its partitions, and in ordered mode must not be overtaken.
-            calls.clear();
-        }
-        if let Some(result) = driver.leave(now)? {
-            tokio::time::timeout(GRACE, driver.group.close()).await.ok();
-            return result;
-        }
-        if reading.is_none() && !driver.assigned.is_empty() && now >= driver.rest_until {
-            reading = Some(Box::pin(driver.group.read_commits(&driver.assigned)));
+        // Others have its partitions, and in ordered mode must not be overtaken.
+        let group_wait = driver.serve_group(|| calls.clear())?;
+        if driver.closed {
+            drop(driver.lanes);
+            tokio::time::timeout(LAST_COMMIT, driver.consumer.close()).await.ok();
+            return driver.ending.unwrap_or(Ok(()));
         }
         let (mut spare, mut ended_at_once) = (None, false);
         for _ in calls.len()..consumer.concurrency {
@@ -97,15 +104,12 @@ pub async fn run(
             }
         }
         let next_start = (calls.len() < consumer.concurrency).then(|| driver.next_start(now)).flatten();
+        let wake_at = next_start.into_iter().chain(group_wait.map(|wait| now + wait)).min();
         tokio::task::coop::consume_budget().await;
         tokio::select! {
             biased;
             () = &mut shutdown, if driver.ending.is_none() => driver.end(Ok(())),
-            _ = ticks.tick() => driver.tick(),
-            commits = async { reading.as_mut().expect("it is enabled").await }, if reading.is_some() => {
-                reading = None;
-                driver.assign(commits)?;
-            }
+            _ = ticks.tick() => driver.poll_all(),
             Some(first) = calls.next() => {
                 let now = Instant::now();
                 let more = std::iter::from_fn(|| calls.next().now_or_never()?);
@@ -113,26 +117,39 @@ pub async fn run(
             }
             () = async {}, if ended_at_once => {}
             () = wake.notified() => {}
-            () = async { sleep_until(next_start.unwrap_or(now)).await }, if next_start.is_some() => {}
+            () = async { sleep_until(wake_at.unwrap_or(now)).await }, if wake_at.is_some() => {}
         }
     }
 }
 
-impl Driver<'_> {
-    fn new<'a>(consumer: &'a Consumer, wake: &Arc<Notify>) -> Result<Driver<'a>, Error> {
+impl Driver {
+    fn new(consumer: &Consumer, task: &Arc<Notify>) -> Result<Driver, Error> {
+        // A rebalance waits for the calls in progress.
+        let poll_interval = (consumer.timeout + Duration::from_secs(300)).as_millis().to_string();
+        let defaults = [
+            ("max.poll.interval.ms", &*poll_interval),
+            // For each partition.
+            ("queued.max.messages.kbytes", "1024"),
+            ("fetch.max.bytes", "16777216"),
+            // A partition that has room again waits for both.
+            ("fetch.queue.backoff.ms", "5"),
+            ("fetch.wait.max.ms", "100"),
+        ];
+        let config = consumer.kafka.consumer_config(&consumer.group, &defaults)?;
+        let (topics, wakeup) = (consumer.subscription(), Wakeup::new(task));
+        let topics: Vec<&str> = topics.iter().map(String::as_str).collect();
         Ok(Driver {
-            consumer,
             bucket: consumer.rate_limit.map(Bucket::new).transpose()?,
             breaker: consumer.breaker.map(|settings| Breaker::new(&consumer.group, settings)),
             lanes: Lanes::new(consumer),
-            group: Group::join(consumer, wake)?,
-            assigned: Vec::new(),
-            revoked: None,
-            deadline: None,
+            consumer: GroupConsumer::join(&config, &topics, wakeup.callback()).map_err(Error::of)?,
+            group: Membership::new(consumer.timeout + LAST_COMMIT),
+            description: format!("{} as the group {}", topics.join(", "), consumer.group),
+            task: task.clone(),
+            wakeup,
+            has_joined: false,
             ending: None,
-            committing: false,
-            rest_until: Instant::now(),
-            sets_fit: true,
+            closed: false,
         })
     }
 
@@ -174,11 +191,11 @@ impl Driver<'_> {
         partition.running -= 1;
         match end {
             Ok(End::Finished(outcome)) => {
-                job.message.source.count(outcome);
+                job.message.input.count(outcome);
                 partition.finish(job, now);
             }
             Ok(End::Failed(delay)) => {
-                job.message.source.count(Outcome::Retried);
+                job.message.input.count(Outcome::Retried);
                 job.message.tries += 1;
                 partition.postpone(job, Instant::now() + delay);
             }
@@ -187,87 +204,10 @@ impl Driver<'_> {
         }
     }
 
-    fn tick(&mut self) {
-        self.group.nudge();
-        self.lanes.partitions().for_each(|partition| partition.nudge());
-        self.commit();
-    }
-
-    fn commit(&mut self) {
-        if self.committing || Instant::now() < self.rest_until {
-            return;
-        }
-        let sets_fit = self.sets_fit;
-        let commits = self.lanes.partitions().filter_map(|partition| {
-            let Commit { offset, metadata } = partition.take_commit()?;
-            Some((
-                partition.place.clone(),
-                Commit { offset, metadata: if sets_fit { metadata } else { String::new() } },
-            ))
-        });
-        let commits: Vec<_> = commits.collect();
-        if !commits.is_empty() {
-            self.committing = true;
-            if let Err(error) = self.group.commit(&commits) {
-                self.committed(Err(error));
-            }
-        }
-    }
-
-    fn committed(&mut self, result: KafkaResult<()>) {
-        self.committing = false;
-        if let Err(error) = result {
-            warn!(%error, "a commit failed, and is tried again");
-            self.sets_fit &= error.rdkafka_error_code() != Some(RDKafkaErrorCode::OffsetMetadataTooLarge);
-            self.rest_until = Instant::now() + COMMIT_INTERVAL;
-            self.lanes.partitions().for_each(|partition| partition.uncommitted = true);
-        }
-    }
-
-    /// Returns whether its partitions were lost.
-    fn serve_group(&mut self, now: Instant) -> Result<bool, Error> {
-        while let Some(event) = self.group.poll()? {
-            match event {
-                Event::Committed(result) => self.committed(result),
-                Event::Rebalance(Rebalance::Assign(places)) if places.is_empty() => {
-                    self.assign(Some(Vec::new()))?
-                }
-                Event::Rebalance(Rebalance::Assign(places)) => self.assigned = places,
-                Event::Rebalance(Rebalance::Revoke(places)) => {
-                    self.lanes
-                        .partitions()
-                        .for_each(|partition| partition.leaving |= places.contains(&partition.place));
-                    self.deadline.get_or_insert(now + self.consumer.timeout + GRACE);
-                    self.revoked = Some(places);
-                }
-            }
-        }
-        let Some(places) = self.revoked.take_if(|_| self.group.is_lost()) else { return Ok(false) };
-        warn!("dropped from the group; joining again");
-        self.lanes.partitions().for_each(|partition| partition.leaving = true);
-        self.lanes.remove_leaving();
-        self.breaker.iter_mut().for_each(|breaker| breaker.forget_calls(now));
-        self.deadline = self.ending.as_ref().and(Some(now));
-        self.group.release(&places).map(|()| true)
-    }
-
-    fn assign(&mut self, commits: Commits) -> Result<(), Error> {
-        let Some(commits) = commits else {
-            warn!("cannot read the group's commits; trying again");
-            self.rest_until = Instant::now() + COMMIT_INTERVAL;
-            return Ok(());
-        };
-        let places = std::mem::take(&mut self.assigned);
-        for ((place, queue), commit) in places.iter().zip(self.group.assign(&places, &commits)?).zip(&commits)
-        {
-            self.lanes.add(place, queue, commit.as_ref());
-        }
-        if !places.is_empty() {
-            info!(partitions = ?places, "took partitions");
-        }
-        let ending = self.ending.is_some();
-        self.lanes.partitions().for_each(|partition| partition.leaving |= ending);
-        Ok(())
+    /// librdkafka takes a poll as a sign of life.
+    fn poll_all(&mut self) {
+        self.wakeup.raise();
+        self.lanes.partitions().for_each(|partition| partition.queue.wakeup.raise());
     }
 
     /// The first error is the one that is returned.
@@ -275,28 +215,84 @@ impl Driver<'_> {
         if !matches!(self.ending, Some(Err(_))) {
             self.ending = Some(result);
         }
-        self.lanes.partitions().for_each(|partition| partition.leaving = true);
-        self.deadline = Some(Instant::now() + self.consumer.timeout + GRACE);
+        self.lanes.partitions().for_each(|partition| partition.draining = true);
+        self.group.stop(clock::tick());
+        self.wakeup.raise();
     }
 
-    /// Lets go of the partitions that are leaving, if it is time. Returns the result, if that was the end.
-    fn leave(&mut self, now: Instant) -> Result<Option<Result<(), Error>>, Error> {
-        let Some(mut deadline) = self.deadline else { return Ok(None) };
-        if self.lanes.partitions().all(|partition| !partition.leaving || partition.running == 0) {
-            deadline = *self.deadline.insert(deadline.min(now + GRACE));
-            let pending = self.lanes.partitions().any(|partition| partition.leaving && partition.uncommitted);
-            if pending {
-                self.commit();
-            } else if !self.committing {
-                deadline = now;
+    /// Returns how long the group can do without another call, if not for ever.
+    fn serve_group(&mut self, mut cancel_calls: impl FnMut()) -> Result<Option<Duration>, Error> {
+        let now = clock::tick();
+        while let Some(event) = self.wakeup.poll(|| self.consumer.poll()) {
+            match event {
+                ConsumerEvent::Group(event) => {
+                    match &event {
+                        GroupEvent::Committed(_, Err(error)) => {
+                            warn!(%error, "a commit failed, and is tried again")
+                        }
+                        GroupEvent::CommitsRead(_, Err(error)) => {
+                            warn!(%error, "cannot read the group's commits; trying again")
+                        }
+                        GroupEvent::Lost(_) => warn!("dropped from the group; joining again"),
+                        _ => self.has_joined = true,
+                    }
+                    self.group.handle(event, now);
+                    self.follow_group(&mut cancel_calls)?;
+                }
+                ConsumerEvent::Error(error) => check_read(&self.description, error, self.has_joined)?,
+                ConsumerEvent::Record(partition, fetched) => {
+                    let place = format!("partition {partition} offset {}", fetched.offset);
+                    return Err(Error::Unavailable(format!("the record at {place} came outside its queue")));
+                }
             }
         }
-        if now < deadline {
-            return Ok(None);
+        let mut commit_at =
+            self.group.commit_time(self.lanes.partitions().any(|partition| partition.uncommitted));
+        if commit_at.take_if(|at| *at <= now).is_some() {
+            let (id, commits) =
+                self.group.begin_commit(self.lanes.partitions().filter_map(Partition::take_checkpoint), now);
+            self.consumer.execute(GroupAction::Commit(id, commits)).map_err(Error::of)?;
         }
-        self.lanes.remove_leaving();
-        self.deadline = None;
-        self.revoked.take().map(|places| self.group.release(&places)).transpose()?;
-        Ok(self.ending.take())
+        let draining = self.lanes.partitions().filter(|partition| partition.draining);
+        let progress = draining.map(|partition| Progress::of(partition.running > 0, partition.uncommitted));
+        let next = self.group.advance(now, || progress.min().unwrap_or(Progress::Done));
+        self.follow_group(&mut cancel_calls)?;
+        Ok(next.into_iter().chain(commit_at).min().map(|next| next.since(now)))
+    }
+
+    /// Does the library's part of the group's actions, and passes each on to the consumer.
+    fn follow_group(&mut self, cancel_calls: &mut impl FnMut()) -> Result<(), Error> {
+        while let Some(action) = self.group.poll_action() {
+            match &action {
+                GroupAction::Assign(starts) if !starts.is_empty() => {
+                    for (of, commit) in starts {
+                        let missing = || {
+                            Error::Unavailable(format!("cannot read {} partition {}", of.topic, of.partition))
+                        };
+                        let queue =
+                            PartitionQueue::split(&self.consumer, of, &self.task).ok_or_else(missing)?;
+                        self.lanes.add(of, queue, commit.as_ref());
+                    }
+                    let partitions: Vec<_> = starts.iter().map(|(of, _)| (&of.topic, of.partition)).collect();
+                    info!(?partitions, "took partitions");
+                }
+                GroupAction::Drain(partitions) => {
+                    self.lanes.partitions().for_each(|it| it.draining |= partitions.contains(&it.name));
+                }
+                GroupAction::Release { partitions, lost } => {
+                    self.lanes.remove(partitions);
+                    // Only a deleted topic is lost by itself, and nobody else has that.
+                    if *lost && self.group.owned().is_empty() {
+                        cancel_calls();
+                        self.breaker.iter_mut().for_each(|breaker| breaker.forget_calls(Instant::now()));
+                    }
+                }
+                GroupAction::CommitAgain => self.lanes.partitions().for_each(Partition::commit_again),
+                GroupAction::Close => self.closed = true,
+                _ => {}
+            }
+            self.consumer.execute(action).map_err(Error::of)?;
+        }
+        Ok(())
     }
 }

@@ -2,37 +2,19 @@
 
 use std::sync::Arc;
 
-use metrics::{Counter, Histogram, counter, histogram};
 use tokio::time::Instant;
 
 use super::Consumer;
-use super::attempt::Outcome;
-use super::group::{Place, Queue};
+use super::input::Input;
 use super::partition::{Job, Partition};
 use crate::client::Error;
-use crate::ledger::Commit;
-
-/// A topic that is read.
-pub struct Source {
-    pub topic: String,
-    /// The topic itself, or the one whose return topic it is.
-    pub origin: String,
-    pub group: String,
-    pub ordered: bool,
-    pub handler_seconds: Histogram,
-    lane: usize,
-    outcomes: [Counter; Outcome::LABELS.len()],
-}
-
-impl Source {
-    pub fn count(&self, outcome: Outcome) {
-        self.outcomes[outcome as usize].increment(1);
-    }
-}
+use crate::kafka::PartitionQueue;
+use crate::kafka::state::TopicPartition;
+use crate::protocol::ledger::Commit;
 
 pub struct Lanes {
     lanes: Vec<Lane>,
-    sources: Vec<Arc<Source>>,
+    inputs: Vec<Arc<Input>>,
     lower_share: f64,
     next_id: u64,
 }
@@ -48,31 +30,28 @@ struct Lane {
 
 impl Lanes {
     pub fn new(consumer: &Consumer) -> Lanes {
-        let sources = consumer.topics.iter().enumerate().flat_map(|(lane, origin)| {
-            consumer.sources(origin).map(move |topic| {
-                let (group, origin) = (consumer.group.clone(), origin.clone());
-                let outcomes = Outcome::LABELS.map(|outcome| {
-                    counter!("retry_client_handled_total", "group" => group.clone(), "topic" => origin.clone(), "outcome" => outcome)
-                });
-                let handler_seconds =
-                    histogram!("retry_client_handler_seconds", "group" => group.clone(), "topic" => origin.clone());
-                let ordered = consumer.ordered.is_some();
-                Arc::new(Source { topic, origin, group, ordered, handler_seconds, lane, outcomes })
-            })
+        let inputs = consumer.topics.iter().enumerate().flat_map(|(lane, origin)| {
+            consumer.inputs(origin).map(move |topic| Arc::new(Input::new(topic, lane, consumer)))
         });
         let lanes = consumer.topics.iter().map(|_| Lane::default()).collect();
-        Lanes { lanes, sources: sources.collect(), lower_share: consumer.lower_share, next_id: 0 }
+        Lanes { lanes, inputs: inputs.collect(), lower_share: consumer.lower_share, next_id: 0 }
     }
 
-    pub fn add(&mut self, (topic, number): &Place, queue: Queue, commit: Option<&Commit>) {
-        let source = self.sources.iter().find(|source| source.topic == *topic);
-        let source = source.expect("only what it subscribed to is assigned").clone();
+    pub fn add(&mut self, of: &TopicPartition, queue: PartitionQueue, commit: Option<&Commit>) {
+        let input = self.inputs.iter().find(|input| *input.topic == *of.topic);
+        let input = input.expect("only what it subscribed to is assigned").clone();
         self.next_id += 1;
-        self.lanes[source.lane].partitions.push(Partition::new(self.next_id, *number, source, queue, commit));
+        self.lanes[input.lane].partitions.push(Partition::new(
+            self.next_id,
+            of.clone(),
+            input,
+            queue,
+            commit,
+        ));
     }
 
-    pub fn remove_leaving(&mut self) {
-        self.lanes.iter_mut().for_each(|lane| lane.partitions.retain(|partition| !partition.leaving));
+    pub fn remove(&mut self, released: &[TopicPartition]) {
+        self.lanes.iter_mut().for_each(|lane| lane.partitions.retain(|it| !released.contains(&it.name)));
     }
 
     pub fn partitions(&mut self) -> impl Iterator<Item = &mut Partition> {
@@ -81,7 +60,7 @@ impl Lanes {
 
     /// `None` if the partition has gone since.
     pub fn owner(&mut self, job: &Job) -> Option<&mut Partition> {
-        let partitions = &mut self.lanes[job.message.source.lane].partitions;
+        let partitions = &mut self.lanes[job.message.input.lane].partitions;
         let index = partitions.binary_search_by_key(&job.owner, |partition| partition.id).ok()?;
         Some(&mut partitions[index])
     }

@@ -4,16 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::lanes::Source;
-use crate::client::trip;
-use crate::headers::{Name, value};
-use crate::record::Record;
-use crate::time::{Time, millis};
+use super::input::Input;
+use crate::kafka::clock;
+use crate::protocol::headers::{Name, trip, value};
+use crate::protocol::record::Record;
+use crate::protocol::time::{Time, millis};
 
 /// A record that has been read. Its `Debug` shows no content.
 #[derive(Clone)]
 pub struct Message {
-    pub(super) source: Arc<Source>,
+    pub(super) input: Arc<Input>,
     pub(super) partition: i32,
     pub(super) offset: i64,
     pub(super) timestamp: Option<Time>,
@@ -23,10 +23,33 @@ pub struct Message {
 }
 
 impl Message {
+    /// Makes a message of `topic` with no broker, for testing a handler.
+    ///
+    /// ```
+    /// # use retry_router::client::{Failure, Message};
+    /// async fn charge(order: &Message) -> Result<(), Failure> {
+    ///     order.value().ok_or_else(|| Failure::reject("it has no value"))?;
+    ///     Err(Failure::retry(format!("declined on try {}", order.retry_count() + 1)))
+    /// }
+    ///
+    /// # tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+    /// let order = Message::builder("orders").key("42").value("pay 100").retry_count(2).build();
+    /// let failure = charge(&order).await.unwrap_err();
+    /// assert_eq!((failure.reason(), failure.is_retryable(), failure.delay()), ("declined on try 3", true, None));
+    ///
+    /// let empty = Message::builder("orders").build();
+    /// assert!(!charge(&empty).await.unwrap_err().is_retryable());
+    /// # });
+    /// ```
+    pub fn builder(topic: impl Into<String>) -> MessageBuilder {
+        let (input, record) = (Arc::new(Input::detached(topic.into())), Record::new(None, None, 0));
+        MessageBuilder(Message { input, partition: 0, offset: 0, timestamp: None, record, tries: 0 })
+    }
+
     /// The topic that the consumer was given, also for a record from its return topic.
     #[expect(clippy::misnamed_getters, reason = "to an application, the origin is the topic")]
     pub fn topic(&self) -> &str {
-        &self.source.origin
+        &self.input.origin
     }
 
     /// In the topic or return topic that it was read from.
@@ -75,13 +98,13 @@ impl Message {
     }
 
     pub(super) fn is_another_groups(&self) -> bool {
-        let is_other = |group: &[u8]| ![b"", self.source.group.as_bytes()].contains(&group.trim_ascii());
+        let is_other = |group: &[u8]| ![b"", self.input.group.as_bytes()].contains(&group.trim_ascii());
         self.has_returned() && self.contract(Name::OriginGroup).is_some_and(is_other)
     }
 
     pub(super) fn has_expired(&self) -> bool {
         let expiry = self.contract(Name::ExpiresAt).and_then(|time| value::time(time).ok());
-        expiry.is_some_and(|expiry| expiry < crate::clock::wall())
+        expiry.is_some_and(|expiry| expiry < clock::wall())
     }
 
     /// The record for the entry tier.
@@ -89,11 +112,11 @@ impl Message {
         use Name::*;
         let mut record = trip::forget(&self.record, self.has_returned());
         let added = [
-            (OriginTopic, Some(self.source.topic.clone())),
+            (OriginTopic, Some(self.input.topic.clone())),
             (OriginPartition, Some(self.partition.to_string())),
             (OriginOffset, Some(self.offset.to_string())),
             (OriginTimestamp, self.timestamp.map(|time| time.0.to_string())),
-            (OriginGroup, Some(self.source.group.clone())),
+            (OriginGroup, Some(self.input.group.clone())),
             (FailureReason, Some(failure.reason.clone())),
             (Retryable, (!failure.retryable).then(|| "false".to_owned())),
             (
@@ -108,7 +131,53 @@ impl Message {
 
 impl fmt::Debug for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Message({} partition {} offset {})", self.source.topic, self.partition, self.offset)
+        write!(f, "Message({} partition {} offset {})", self.input.topic, self.partition, self.offset)
+    }
+}
+
+/// A [`Message`] for a test. It starts at partition 0 and offset 0, with a null key and value.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct MessageBuilder(Message);
+
+impl MessageBuilder {
+    /// Sets [`Message::key`].
+    pub fn key(mut self, key: impl AsRef<[u8]>) -> MessageBuilder {
+        self.0.record = self.0.record.with_content(Some(key.as_ref()), self.0.value());
+        self
+    }
+
+    /// Sets [`Message::value`].
+    pub fn value(mut self, value: impl AsRef<[u8]>) -> MessageBuilder {
+        self.0.record = self.0.record.with_content(self.0.key(), Some(value.as_ref()));
+        self
+    }
+
+    /// Adds a header after the others.
+    pub fn header(mut self, name: &str, value: impl AsRef<[u8]>) -> MessageBuilder {
+        self.0.record.push_header((name.as_bytes(), Some(value.as_ref())));
+        self
+    }
+
+    /// Sets [`Message::partition`].
+    pub fn partition(self, partition: i32) -> MessageBuilder {
+        MessageBuilder(Message { partition, ..self.0 })
+    }
+
+    /// Sets [`Message::offset`].
+    pub fn offset(self, offset: i64) -> MessageBuilder {
+        MessageBuilder(Message { offset, ..self.0 })
+    }
+
+    /// Sets [`Message::retry_count`], with the headers that the router gives a retry.
+    pub fn retry_count(self, count: u64) -> MessageBuilder {
+        let topic = self.0.topic().to_owned();
+        self.header(Name::RetryCount.as_str(), count.to_string()).header(Name::RetryOrigin.as_str(), topic)
+    }
+
+    /// The message.
+    pub fn build(self) -> Message {
+        self.0
     }
 }
 
@@ -153,6 +222,21 @@ impl Failure {
     pub fn reject(reason: impl fmt::Display) -> Failure {
         Failure { retryable: false, ..Failure::retry(reason) }
     }
+
+    /// The text that travels as `failure_reason`, cut to 1,024 bytes.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// False for a [rejection](Failure::reject).
+    pub fn is_retryable(&self) -> bool {
+        self.retryable
+    }
+
+    /// The delay of [`retry_after`](Failure::retry_after). With `None`, the router's table decides.
+    pub fn delay(&self) -> Option<Duration> {
+        self.delay
+    }
 }
 
 impl<E: Into<Box<dyn std::error::Error>>> From<E> for Failure {
@@ -160,5 +244,30 @@ impl<E: Into<Box<dyn std::error::Error>>> From<E> for Failure {
         let error = error.into();
         let causes = std::iter::successors(Some(&*error), |error| error.source());
         Failure::retry(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_built_message_has_what_it_was_given_in_any_order() {
+        let builder = Message::builder("orders").header("trace", "a").value("pay").header("trace", "b");
+        let message = builder.key("42").partition(3).offset(17).build();
+        assert_eq!((message.topic(), message.partition(), message.offset()), ("orders", 3, 17));
+        assert_eq!((message.key(), message.value()), (Some(&b"42"[..]), Some(&b"pay"[..])));
+        assert_eq!((message.header("trace"), message.headers().count()), (Some(&b"b"[..]), 2));
+        assert_eq!(message.retry_count(), 0);
+    }
+
+    #[test]
+    fn a_failure_says_what_it_holds() {
+        let minute = Duration::from_secs(60);
+        let failures = [Failure::retry_after(minute, "busy"), Failure::reject("no"), fmt::Error.into()];
+        assert_eq!(
+            failures.each_ref().map(|it| (it.reason(), it.is_retryable(), it.delay())),
+            [("busy", true, Some(minute)), ("no", false, None), (&*fmt::Error.to_string(), true, None)]
+        );
     }
 }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::Message;
-use super::attempt::Outcome;
-use super::group::{Place, Queue};
-use super::lanes::Source;
+use super::input::{Input, Outcome, check_read};
 use crate::client::Error;
-use crate::ledger::{Checkpoint, Commit, Ledger, Slot};
-use crate::record::Fetched;
+use crate::kafka::PartitionQueue;
+use crate::kafka::state::TopicPartition;
+use crate::protocol::ledger::{Checkpoint, Commit, Ledger, Span};
+use crate::protocol::record::Fetched;
 
 /// Reading stops while this much is unfinished.
 const MAX_HELD: usize = 4 << 20;
@@ -23,7 +23,7 @@ pub struct Job {
     pub message: Message,
     /// The [`Partition::id`] that it was read under.
     pub owner: u64,
-    slot: Slot,
+    span: Span,
     rewinds: u32,
 }
 
@@ -36,13 +36,13 @@ impl Job {
 pub struct Partition {
     /// New with each assignment.
     pub id: u64,
-    pub place: Place,
+    pub name: TopicPartition,
     /// It starts nothing more.
-    pub leaving: bool,
+    pub draining: bool,
     pub running: usize,
     pub uncommitted: bool,
-    source: Arc<Source>,
-    queue: Queue,
+    input: Arc<Input>,
+    pub queue: PartitionQueue,
     /// With no commit, it starts at the first record.
     ledger: Option<Ledger>,
     rewinds: u32,
@@ -58,41 +58,37 @@ pub struct Partition {
 impl Partition {
     pub fn new(
         id: u64,
-        number: i32,
-        source: Arc<Source>,
-        queue: Queue,
+        name: TopicPartition,
+        input: Arc<Input>,
+        queue: PartitionQueue,
         commit: Option<&Commit>,
     ) -> Partition {
         Partition {
             id,
-            place: (source.topic.clone(), number),
-            leaving: false,
+            name,
+            draining: false,
             running: 0,
             uncommitted: false,
-            ledger: commit.map(|commit| Ledger::new(Checkpoint::decode(&source.topic, commit))),
+            ledger: commit.map(|commit| Ledger::new(Checkpoint::decode(&input.topic, commit))),
             rewinds: 0,
             unfinished: 0,
             held: 0,
-            keys: source.ordered.then(HashMap::new),
+            keys: input.ordered.then(HashMap::new),
             due: BTreeMap::new(),
-            source,
+            input,
             queue,
         }
     }
 
-    pub fn nudge(&self) {
-        self.queue.nudge();
-    }
-
     pub fn next_due(&self) -> Option<Instant> {
-        self.due.first_key_value().filter(|_| !self.leaving).map(|(&(time, ..), _)| time)
+        self.due.first_key_value().filter(|_| !self.draining).map(|(&(time, ..), _)| time)
     }
 
     /// The next record that may be handled now. A probe is a new one if possible, so that one bad
     /// record cannot keep the breaker open.
     pub fn take(&mut self, now: Instant, is_probe: bool) -> Result<Option<Job>, Error> {
         let is_due = self.next_due().is_some_and(|time| time <= now);
-        let mut job = if !self.leaving && (is_probe || !is_due) { self.read()? } else { None };
+        let mut job = if !self.draining && (is_probe || !is_due) { self.read()? } else { None };
         if job.is_none() && is_due {
             job = self.due.pop_first().map(|(_, job)| job);
         }
@@ -103,13 +99,21 @@ impl Partition {
     fn read(&mut self) -> Result<Option<Job>, Error> {
         for _ in 0..MAX_PASSED {
             let fits = self.ledger.as_ref().is_none_or(|ledger| ledger.may_read(self.unfinished));
-            let fetched = if fits && self.held < MAX_HELD { self.queue.poll()? } else { None };
-            let Some(fetched) = fetched else { return Ok(None) };
-            if let Some(job) = self.admit(fetched) {
-                return Ok(Some(job));
+            match if fits && self.held < MAX_HELD { self.queue.poll() } else { None } {
+                None => return Ok(None),
+                Some(Ok(fetched)) => {
+                    if let Some(job) = self.admit(fetched) {
+                        return Ok(Some(job));
+                    }
+                }
+                Some(Err(error)) => check_read(
+                    &format!("{} partition {}", self.name.topic, self.name.partition),
+                    error,
+                    true,
+                )?,
             }
         }
-        self.queue.nudge();
+        self.queue.wakeup.raise();
         Ok(None)
     }
 
@@ -122,26 +126,26 @@ impl Partition {
         self.uncommitted |= self.ledger.is_none();
         let ledger =
             self.ledger.get_or_insert_with(|| Ledger::new(Checkpoint { offset, ..Checkpoint::default() }));
-        let Some(slot) = ledger.read(offset, timestamp) else {
+        let Some(span) = ledger.read(offset, timestamp) else {
             self.uncommitted = true;
             return None;
         };
-        ledger.claim(slot.clone());
+        ledger.claim(span.clone());
         let message = Message {
-            source: self.source.clone(),
-            partition: self.place.1,
+            input: self.input.clone(),
+            partition: self.name.partition as i32,
             offset,
             timestamp,
             record,
             tries: 0,
         };
         if message.is_another_groups() {
-            ledger.finish(slot);
+            ledger.finish(span);
             self.uncommitted = true;
-            self.source.count(Outcome::Skipped);
+            self.input.count(Outcome::Skipped);
             return None;
         }
-        let job = Job { message, owner: self.id, slot, rewinds: self.rewinds };
+        let job = Job { message, owner: self.id, span, rewinds: self.rewinds };
         self.unfinished += 1;
         self.held += job.size();
         if let (Some(keys), Some(key)) = (&mut self.keys, job.message.key()) {
@@ -154,6 +158,10 @@ impl Partition {
             }
         }
         Some(job)
+    }
+
+    pub fn commit_again(&mut self) {
+        self.uncommitted = self.ledger.is_some();
     }
 
     /// It keeps its key.
@@ -171,14 +179,14 @@ impl Partition {
             }
         }
         if let Some(ledger) = self.ledger.as_mut().filter(|_| job.rewinds == self.rewinds) {
-            ledger.finish(job.slot);
+            ledger.finish(job.span);
             self.uncommitted = true;
         }
     }
 
     /// `None` if there is nothing new.
-    pub fn take_commit(&mut self) -> Option<Commit> {
+    pub fn take_checkpoint(&mut self) -> Option<(TopicPartition, Checkpoint)> {
         let ledger = std::mem::take(&mut self.uncommitted).then_some(self.ledger.as_ref())??;
-        Some(ledger.checkpoint().encode(&self.place.0))
+        Some((self.name.clone(), ledger.checkpoint()))
     }
 }

@@ -9,23 +9,23 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{error, warn};
 
-use super::outlet::{Outlet, count};
-use super::spool::{Entry, File};
-use crate::client::{Error, Kafka, trip};
-use crate::headers::Name;
+use super::sender::{Sender, count};
+use super::spool_file::{Entry, File};
+use crate::client::{Error, Kafka};
+use crate::protocol::headers::{Name, trip};
 
 /// How long Kafka may acknowledge nothing.
-const PATIENCE: Duration = Duration::from_secs(10);
-const REST: Duration = Duration::from_secs(1);
+const SILENCE_LIMIT: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_secs(1);
 
 pub struct Forwarder {
-    outlet: Outlet,
+    sender: Sender,
     entry_tier: String,
     timers: String,
     /// What is sent before it is removed. At a low rate, that is about a second's worth.
     window: usize,
     /// So many go alone, after a batch was refused.
-    suspects: usize,
+    singly: usize,
 }
 
 impl Forwarder {
@@ -34,13 +34,13 @@ impl Forwarder {
         config.set("message.timeout.ms", "0").set("enable.gapless.guarantee", "true");
         // A broker takes any batch as a new producer's first, so a second could pass one that failed.
         config.set("max.in.flight", "1");
-        let (outlet, entry_tier) = (Outlet::new(kafka, config, rate_limit)?, kafka.entry_tier.clone());
+        let (sender, entry_tier) = (Sender::new(kafka, config, rate_limit)?, kafka.entry_tier.clone());
         Ok(Forwarder {
-            outlet,
+            sender,
             entry_tier,
             timers: kafka.timers(),
             window: rate_limit.unwrap_or(u32::MAX) as usize,
-            suspects: 0,
+            singly: 0,
         })
     }
 
@@ -48,25 +48,25 @@ impl Forwarder {
         loop {
             if let Err(error) = self.round(&file).await {
                 warn!(%error, "records wait in the spool");
-                self.outlet.writer.renew();
-                sleep(REST).await;
+                self.sender.writer.renew();
+                sleep(RETRY).await;
             }
         }
     }
 
     async fn round(&mut self, file: &File) -> Result<(), Error> {
-        let mut entries = file.oldest(if self.suspects > 0 { 1 } else { self.window }).await?;
+        let mut entries = file.oldest(if self.singly > 0 { 1 } else { self.window }).await?;
         // A transaction goes by itself.
         entries.truncate(entries.iter().take_while(|entry| entry.records.len() == 1).count().max(1));
         let mut results = self.send(&entries).await;
-        self.suspects = self.suspects.saturating_sub(1);
+        self.singly = self.singly.saturating_sub(1);
         if let Some(Err(Error::Refused(why))) =
             results.iter().find(|result| matches!(result, Err(Error::Refused(_))))
         {
-            self.outlet.writer.renew();
+            self.sender.writer.renew();
             match &entries[..] {
-                [culprit] => results = vec![self.dead_letter(culprit, why).await],
-                all => self.suspects = all.len(),
+                [refused] => results = vec![self.dead_letter(refused, why).await],
+                all => self.singly = all.len(),
             }
         }
         let done: Vec<&Entry> = entries
@@ -78,7 +78,7 @@ impl Forwarder {
         // Giving up here would send them again.
         while let Err(error) = file.remove(&done).await {
             warn!(%error, "cannot remove what has been sent");
-            sleep(REST).await;
+            sleep(RETRY).await;
         }
         results.into_iter().collect()
     }
@@ -87,19 +87,19 @@ impl Forwarder {
         if let [Entry { records, .. }] = entries
             && records.len() != 1
         {
-            return vec![self.outlet.send(records).await];
+            return vec![self.sender.send(records).await];
         }
         let mut writes = Vec::new();
         for entry in entries {
             let (topic, record) = &entry.records[0];
-            self.outlet.pace(1).await;
-            writes.push((topic, self.outlet.writer.write(topic, record)));
+            self.sender.pace(1).await;
+            writes.push((topic, self.sender.writer.write(topic, record)));
         }
-        let (mut results, mut deadline) = (Vec::new(), Instant::now() + PATIENCE);
+        let (mut results, mut deadline) = (Vec::new(), Instant::now() + SILENCE_LIMIT);
         for (topic, write) in writes {
             let result = timeout_at(deadline, write).await.unwrap_or_else(|_| Err(silent(topic)));
             if result.is_ok() && Instant::now() < deadline {
-                deadline = Instant::now() + PATIENCE;
+                deadline = Instant::now() + SILENCE_LIMIT;
             }
             count(topic, result.is_ok());
             results.push(result);
@@ -122,7 +122,7 @@ impl Forwarder {
             (self.entry_tier.clone(), letter)
         });
         let letters: Vec<_> = letters.collect();
-        let sent = timeout_at(Instant::now() + 3 * PATIENCE, self.outlet.send(&letters)).await;
+        let sent = timeout_at(Instant::now() + 3 * SILENCE_LIMIT, self.sender.send(&letters)).await;
         sent.unwrap_or_else(|_| Err(silent(&self.entry_tier)))?;
         error!(reason = why, "a spooled record was refused, and is now a dead letter");
         Ok(())

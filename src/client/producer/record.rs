@@ -3,11 +3,12 @@
 use std::fmt;
 use std::time::SystemTime;
 
+use crate::client::error::check_topic;
 use crate::client::writer::Addressed;
-use crate::client::{Error, Kafka, check_topic, trip};
-use crate::clock;
-use crate::headers::{Contract, Name, value};
-use crate::time::{Time, millis};
+use crate::client::{Error, Kafka};
+use crate::kafka::clock;
+use crate::protocol::headers::{Name, trip, value};
+use crate::protocol::time::{Time, millis};
 
 /// A record to send. Its `Debug` shows no content.
 ///
@@ -91,7 +92,7 @@ impl Record {
 
     pub(in crate::client) fn addressed(self, kafka: &Kafka) -> Result<Addressed, Error> {
         check_topic(&self.topic)?;
-        let mut record = crate::record::Record::new(self.key.as_deref(), self.value.as_deref(), 0);
+        let mut record = crate::protocol::record::Record::new(self.key.as_deref(), self.value.as_deref(), 0);
         record.extend(self.headers.iter().map(|(name, value)| (name.as_bytes(), Some(&value[..]))));
         if self.routing.is_empty() {
             return Ok((self.topic, record));
@@ -99,8 +100,12 @@ impl Record {
         let mut record = trip::forget(&record, false);
         record.push_header(Name::OriginTopic.with(&self.topic));
         record.extend(self.routing.iter().map(|(name, value)| name.with(value)));
-        let timer = Contract::of(&record).read(Name::TimerId, value::timer_id).map_err(Error::Invalid)?;
-        Ok((if timer.is_some() { kafka.timers() } else { kafka.entry_tier.clone() }, record))
+        let Some((name, id)) = self.routing.iter().find(|(name, _)| *name == Name::TimerId) else {
+            return Ok((kafka.entry_tier.clone(), record));
+        };
+        value::timer_id(id.as_bytes())
+            .map_err(|why| Error::Invalid(value::complaint(name, id.as_bytes(), why)))?;
+        Ok((kafka.timers(), record))
     }
 }
 

@@ -1,0 +1,66 @@
+//! A consumer's commits, and the brokers that a client knows.
+
+use std::ffi::CString;
+use std::{ptr, slice};
+
+use rdkafka::TopicPartitionList;
+use rdkafka::client::NativeClient;
+use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as OK;
+use rdkafka_sys::{self as sys, RDKafkaErrorCode};
+
+use crate::protocol::ledger::Commit;
+
+/// Each partition's commit, if it has one. rdkafka panics on metadata that is not UTF-8.
+pub fn commits(list: &TopicPartitionList) -> Result<Vec<Option<Commit>>, RDKafkaErrorCode> {
+    let commit = |index| {
+        // SAFETY: `index` is below the list's count; its metadata is null or `metadata_size` bytes.
+        let (entry, metadata) = unsafe {
+            let entry = &*(*list.ptr()).elems.add(index);
+            let metadata = ptr::NonNull::new(entry.metadata.cast::<u8>());
+            (
+                entry,
+                metadata.map_or(&[][..], |bytes| slice::from_raw_parts(bytes.as_ptr(), entry.metadata_size)),
+            )
+        };
+        if entry.err != OK {
+            return Err(entry.err.into());
+        }
+        let commit =
+            Commit { offset: entry.offset, metadata: String::from_utf8_lossy(metadata).into_owned() };
+        Ok((entry.offset >= 0).then_some(commit))
+    };
+    (0..list.count()).map(commit).collect()
+}
+
+/// Commits without blocking. Unlike rdkafka's `commit(Async)`, it reports to `commit_callback`.
+pub fn commit(consumer: &NativeClient, list: &TopicPartitionList) -> Result<(), RDKafkaErrorCode> {
+    // SAFETY: the client is a live consumer with a group; librdkafka copies the list, and keeps
+    // its own reference to the queue.
+    let code = unsafe {
+        let queue = sys::rd_kafka_queue_get_consumer(consumer.ptr());
+        let code = sys::rd_kafka_commit_queue(consumer.ptr(), list.ptr(), queue, None, ptr::null_mut());
+        sys::rd_kafka_queue_destroy(queue);
+        code
+    };
+    if code == OK { Ok(()) } else { Err(code.into()) }
+}
+
+/// Whether the cluster's last answer named any. Before the first, none is known.
+pub fn knows_a_broker(client: &NativeClient) -> bool {
+    let mut count = 0;
+    // SAFETY: the client is live, and the list that it returns is ours to free.
+    unsafe {
+        sys::rd_kafka_mem_free(
+            client.ptr(),
+            sys::rd_kafka_brokers_learned_ids(client.ptr(), &mut count).cast(),
+        )
+    };
+    count > 0
+}
+
+/// Adds those of the bootstrap servers that the client does not have.
+pub fn add_brokers(client: &NativeClient, servers: &str) {
+    let servers = CString::new(servers).unwrap_or_default();
+    // SAFETY: the client is live, and copies the text.
+    unsafe { sys::rd_kafka_brokers_add(client.ptr(), servers.as_ptr()) };
+}

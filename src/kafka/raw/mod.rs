@@ -1,0 +1,7 @@
+//! Calls into librdkafka where rdkafka would panic, lose bytes or has no wrapper. All the `unsafe` is here.
+
+pub mod clients;
+pub mod records;
+#[cfg(feature = "server")]
+pub mod router;
+mod wire;

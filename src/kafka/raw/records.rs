@@ -1,0 +1,182 @@
+//! Records and their headers, byte for byte.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::{ptr, slice};
+
+use rdkafka::client::NativeClient;
+use rdkafka::message::{BorrowedMessage, OwnedHeaders};
+use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as OK;
+use rdkafka::{Message, Timestamp};
+use rdkafka_sys::{self as sys, RDKafkaErrorCode};
+
+use super::wire;
+use crate::protocol::record::{Fetched, Record};
+use crate::protocol::time::Time;
+
+/// The start of librdkafka's private `rd_kafka_msg_t`, for the headers as they came. Its API would cut a
+/// name at a NUL, and allocates for each header. The manifest pins rdkafka-sys, and a test pins this layout.
+#[repr(C)]
+struct NativeMessage {
+    public: sys::rd_kafka_message_t,
+    link: [*const c_void; 2],
+    flags: c_int,
+    timestamp_type: c_int,
+    timestamp: i64,
+    parsed_headers: *const c_void,
+    status: c_int,
+    broker: i32,
+    headers_size: i32,
+    headers: *const c_void,
+}
+
+/// Copies a message out. rdkafka's own header reader panics on a name that is not UTF-8.
+///
+/// # Safety
+/// It is a record that a consumer fetched, in the place where librdkafka put it.
+unsafe fn record(message: *const sys::rd_kafka_message_t) -> Record {
+    // SAFETY: it is the first field of a `NativeMessage`, whose three parts are null, or of these lengths.
+    let (key, value, block) = unsafe {
+        let NativeMessage { public, headers, headers_size, .. } = &*message.cast();
+        let bytes = |start: *const c_void, size| {
+            (!start.is_null()).then(|| slice::from_raw_parts(start.cast(), size))
+        };
+        (
+            bytes(public.key, public.key_len),
+            bytes(public.payload, public.len),
+            bytes(*headers, usize::try_from(*headers_size).unwrap_or(0)),
+        )
+    };
+    let headers = || wire::headers(block.unwrap_or_default());
+    let room = headers().map(|(name, value)| 8 + name.len() + value.map_or(0, <[u8]>::len)).sum();
+    let mut record = Record::new(key, value, room);
+    record.extend(headers());
+    record
+}
+
+pub fn fetched(message: &BorrowedMessage<'_>) -> Fetched {
+    // A producer's own timestamp says nothing about when the record reached the tier.
+    let timestamp = match message.timestamp() {
+        Timestamp::LogAppendTime(ms) if ms > 0 => Some(Time(ms)),
+        _ => None,
+    };
+    // SAFETY: the message is alive.
+    Fetched { offset: message.offset(), timestamp, record: unsafe { record(message.ptr()) } }
+}
+
+/// A record with whatever timestamp it has, or an error and its text.
+pub type Taken = Result<Fetched, (RDKafkaErrorCode, String)>;
+
+/// A partition's queue, read many records at a time. That costs a fraction of as many polls.
+pub struct Batches(ptr::NonNull<sys::rd_kafka_queue_t>);
+
+// SAFETY: librdkafka's queues have their own lock, and `take` needs `&mut`.
+unsafe impl Send for Batches {}
+// SAFETY: nothing takes `&self`.
+unsafe impl Sync for Batches {}
+
+impl Batches {
+    /// The queue must have been split from the consumer's, and this must be dropped before the consumer.
+    pub fn of(consumer: &NativeClient, topic: &str, partition: i32) -> Option<Batches> {
+        let topic = CString::new(topic).ok()?;
+        // SAFETY: the client is live, and the reference that it returns is ours until dropped.
+        ptr::NonNull::new(unsafe {
+            sys::rd_kafka_queue_get_partition(consumer.ptr(), topic.as_ptr(), partition)
+        })
+        .map(Batches)
+    }
+
+    /// Does not wait.
+    pub fn take(&mut self, taken: &mut impl Extend<Taken>) {
+        let mut messages = [ptr::null_mut(); 64];
+        // SAFETY: librdkafka fills in `count` messages, each of which is destroyed once, after it is copied.
+        unsafe {
+            let count =
+                sys::rd_kafka_consume_batch_queue(self.0.as_ptr(), 0, messages.as_mut_ptr(), messages.len());
+            taken.extend(messages[..count.max(0) as usize].iter().map(|&message| {
+                let copy = match (*message).err {
+                    OK => {
+                        let ms = sys::rd_kafka_message_timestamp(message, ptr::null_mut());
+                        let timestamp = (ms != -1).then_some(Time(ms));
+                        Ok(Fetched { offset: (*message).offset, timestamp, record: record(message) })
+                    }
+                    code => {
+                        Err((code.into(), text(sys::rd_kafka_message_errstr(message)).unwrap_or_default()))
+                    }
+                };
+                sys::rd_kafka_message_destroy(message);
+                copy
+            }));
+        }
+    }
+}
+
+impl Drop for Batches {
+    fn drop(&mut self) {
+        // SAFETY: this is our only reference.
+        unsafe { sys::rd_kafka_queue_destroy(self.0.as_ptr()) }
+    }
+}
+
+/// rdkafka's own `insert` takes only UTF-8 names.
+pub fn owned_headers(record: &Record) -> OwnedHeaders {
+    let owned = OwnedHeaders::new_with_capacity(8);
+    for (name, value) in record.headers() {
+        let (bytes, size) = value.map_or((ptr::null(), 0), |value| (value.as_ptr(), value.len()));
+        // SAFETY: the list is alive and ours alone, and librdkafka copies both slices.
+        unsafe {
+            sys::rd_kafka_header_add(
+                native(&owned),
+                name.as_ptr().cast(),
+                name.len() as isize,
+                bytes.cast(),
+                size as isize,
+            );
+        }
+    }
+    owned
+}
+
+/// A `&BorrowedHeaders` is rdkafka's name for the pointer to the native list.
+fn native(headers: &OwnedHeaders) -> *mut sys::rd_kafka_headers_t {
+    ptr::from_ref(headers.as_borrowed()).cast_mut().cast()
+}
+
+/// # Safety
+/// `string` is null or a C string.
+pub(super) unsafe fn text(string: *const c_char) -> Option<String> {
+    // SAFETY: as the caller promises.
+    (!string.is_null()).then(|| unsafe { CStr::from_ptr(string) }.to_string_lossy().into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use rdkafka::consumer::{BaseConsumer, Consumer};
+    use rdkafka::mocking::MockCluster;
+    use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+    use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+    use super::*;
+    use crate::protocol::record::Header;
+
+    #[test]
+    fn headers_pass_through_librdkafka_byte_for_byte() {
+        let odd: [Header; 4] =
+            [(b"a\0b", None), (b"\xff\xfe", Some(b"")), (b"", Some(b"\0")), (b"a\0b", Some(&[7; 300]))];
+        let mut record = Record::new(Some(b"key"), None, 0);
+        record.extend(odd);
+        let (cluster, patience) = (MockCluster::new(1).unwrap(), Duration::from_secs(60));
+        cluster.create_topic("odd", 1, 1).unwrap();
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", cluster.bootstrap_servers());
+        let producer: BaseProducer = config.create().unwrap();
+        producer.send(BaseRecord::<_, ()>::to("odd").key("key").headers(owned_headers(&record))).unwrap();
+        producer.flush(patience).unwrap();
+        let consumer: BaseConsumer = config.set("group.id", "odd").create().unwrap();
+        let mut start = TopicPartitionList::new();
+        start.add_partition_offset("odd", 0, Offset::Beginning).unwrap();
+        consumer.assign(&start).unwrap();
+        assert_eq!(fetched(&consumer.poll(patience).unwrap().unwrap()).record, record);
+    }
+}

@@ -1,0 +1,264 @@
+//! Questions to the cluster, and changes to its topics. Every call blocks, for a bounded time.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_executor::block_on;
+use rdkafka::admin::{
+    self, AdminClient, AdminOptions, NewPartitions, OwnedResourceSpecifier, ResourceSpecifier,
+    TopicReplication, TopicResult,
+};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
+use rdkafka::{Offset, TopicPartitionList};
+use serde::Serialize;
+
+use super::quiet::Quiet;
+use crate::kafka::bootstrap;
+use crate::kafka::error::{Error, REQUEST_TIMEOUT};
+use crate::kafka::raw::router as raw;
+use crate::kafka::settings::{Settings, create};
+
+/// Making many partitions takes a controller longer than answering a question.
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Cluster {
+    /// rdkafka's admin client never reads its error events, so a consumer asks what it can.
+    client: Arc<BaseConsumer<Quiet>>,
+    admin: Arc<AdminClient<Quiet>>,
+    brokers: String,
+    /// librdkafka's mock cluster, which does not answer questions about settings.
+    mock: bool,
+}
+
+/// The brokers, and the topics that this principal may see.
+pub struct Layout {
+    pub brokers: Vec<i32>,
+    pub topics: BTreeMap<String, Vec<PartitionState>>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PartitionState {
+    pub leader: Option<i32>,
+    pub replicas: usize,
+    pub in_sync: usize,
+}
+
+pub type TopicSettings = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct NewTopic {
+    pub name: String,
+    pub partitions: usize,
+    pub replication: usize,
+    pub settings: TopicSettings,
+}
+
+impl Cluster {
+    pub fn connect(settings: &Settings) -> Result<Cluster, Error> {
+        Cluster::with_isolation(settings, "read_uncommitted")
+    }
+
+    /// One for which a log ends where its first open transaction starts.
+    pub fn stable(settings: &Settings) -> Result<Cluster, Error> {
+        Cluster::with_isolation(settings, "read_committed")
+    }
+
+    fn with_isolation(settings: &Settings, isolation: &str) -> Result<Cluster, Error> {
+        let mut config = settings.client(&[]);
+        config.set("isolation.level", isolation);
+        Ok(Cluster {
+            client: bootstrap::watch(create(&config, Quiet::default())?, &config, Consumer::client),
+            admin: bootstrap::watch(create(&config, Quiet::default())?, &config, AdminClient::inner),
+            brokers: settings.brokers().to_owned(),
+            mock: false,
+        })
+    }
+
+    pub fn mock(settings: &Settings) -> Result<Cluster, Error> {
+        Ok(Cluster { mock: true, ..Cluster::connect(settings)? })
+    }
+
+    pub fn is_mock(&self) -> bool {
+        self.mock
+    }
+
+    pub fn layout(&self) -> Result<Layout, Error> {
+        let metadata = self.explained(self.client.fetch_metadata(None, REQUEST_TIMEOUT))?;
+        let topics = metadata.topics().iter().filter(|topic| !topic.partitions().is_empty()).map(|topic| {
+            let mut partitions = vec![PartitionState::default(); topic.partitions().len()];
+            for found in topic.partitions() {
+                if let Some(state) = partitions.get_mut(found.id() as usize) {
+                    *state = PartitionState {
+                        leader: Some(found.leader()).filter(|&id| id >= 0),
+                        replicas: found.replicas().len(),
+                        in_sync: found.isr().len(),
+                    };
+                }
+            }
+            (topic.name().to_owned(), partitions)
+        });
+        Ok(Layout {
+            brokers: metadata.brokers().iter().map(|broker| broker.id()).collect(),
+            topics: topics.collect(),
+        })
+    }
+
+    /// Whether it exists and may be seen. It succeeds if any broker answers.
+    pub fn has_topic(&self, topic: &str) -> Result<bool, Error> {
+        let metadata = self.explained(self.client.fetch_metadata(Some(topic), REQUEST_TIMEOUT))?;
+        Ok(metadata.topics().iter().any(|found| !found.partitions().is_empty()))
+    }
+
+    /// Leaves out the topics whose settings this principal may not read.
+    pub fn settings(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicSettings>, Error> {
+        let mut found = BTreeMap::new();
+        for chunk in topics.chunks(500).filter(|_| !self.mock) {
+            self.find_controller(chunk[0]);
+            let wanted: Vec<_> = chunk.iter().map(|topic| ResourceSpecifier::Topic(topic)).collect();
+            for (resource, settings) in self.describe(&wanted)? {
+                if let OwnedResourceSpecifier::Topic(name) = resource {
+                    found.insert(name, settings);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn broker_settings(&self, id: i32) -> Result<TopicSettings, Error> {
+        let found = self.describe(&[ResourceSpecifier::Broker(id)])?.pop();
+        found
+            .map(|(_, settings)| settings)
+            .ok_or_else(|| Error::request("read the broker's settings", "not allowed".to_owned()))
+    }
+
+    fn describe(
+        &self,
+        wanted: &[ResourceSpecifier<'_>],
+    ) -> Result<Vec<(OwnedResourceSpecifier, TopicSettings)>, Error> {
+        let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT));
+        let resources = block_on(self.admin.describe_configs(wanted, &options))
+            .map_err(|error| Error::request("read settings", error))?;
+        // What is missing or forbidden comes back as a success with no entries.
+        let described = resources.into_iter().flatten().filter(|resource| !resource.entries.is_empty());
+        let settings = |entries: Vec<admin::ConfigEntry>| {
+            entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect()
+        };
+        Ok(described.map(|resource| (resource.specifier, settings(resource.entries))).collect())
+    }
+
+    pub fn group_members(&self, group: &str) -> Result<usize, Error> {
+        raw::group_members(self.admin.inner().native_client(), group, REQUEST_TIMEOUT)
+            .map_err(|reason| Error::request("describe its group", reason))
+    }
+
+    /// A topic that is made again gets another id.
+    pub fn topic_ids<'a>(
+        &self,
+        topics: impl Iterator<Item = &'a str>,
+    ) -> Result<BTreeMap<String, String>, Error> {
+        let topics: Vec<&str> = topics.collect();
+        if self.mock || topics.is_empty() {
+            return Ok(topics.into_iter().map(|topic| (topic.to_owned(), "none".to_owned())).collect());
+        }
+        self.find_controller(topics[0]);
+        let ids = raw::topic_ids(self.admin.inner().native_client(), &topics, REQUEST_TIMEOUT);
+        Ok(ids
+            .map_err(|reason| Error::request(format!("describe {}", topics[0]), reason))?
+            .into_iter()
+            .collect())
+    }
+
+    /// The offsets that each partition holds, in the order asked.
+    pub fn offsets(&self, partitions: &[(String, usize)]) -> Result<Vec<Range<i64>>, Error> {
+        let starts = self.offsets_at(partitions, Offset::Beginning)?;
+        let ends = self.offsets_at(partitions, Offset::End)?;
+        Ok(starts.into_iter().zip(ends).map(|(start, end)| start..end).collect())
+    }
+
+    fn offsets_at(&self, partitions: &[(String, usize)], edge: Offset) -> Result<Vec<i64>, Error> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let failed =
+            |reason: String| Error::request(format!("read the offsets of {}", partitions[0].0), reason);
+        let mut wanted = TopicPartitionList::new();
+        for (topic, partition) in partitions {
+            wanted
+                .add_partition_offset(topic, *partition as i32, edge)
+                .map_err(|error| failed(error.to_string()))?;
+        }
+        let found = self
+            .client
+            .offsets_for_times(wanted, REQUEST_TIMEOUT)
+            .map_err(|error| failed(error.to_string()))?;
+        let offset = |(topic, partition): &(String, usize)| {
+            let element =
+                found.find_partition(topic, *partition as i32).filter(|element| element.error().is_ok());
+            match element.map(|element| element.offset()) {
+                Some(Offset::Offset(offset)) => Ok(offset),
+                _ => Err(failed(format!("partition {partition} of {topic} has no leader"))),
+            }
+        };
+        partitions.iter().map(offset).collect()
+    }
+
+    /// Succeeds also if someone else has just made it.
+    pub fn create(&self, topic: &NewTopic) -> Result<(), Error> {
+        self.find_controller(&topic.name);
+        let replication = TopicReplication::Fixed(topic.replication as i32);
+        let mut new = admin::NewTopic::new(&topic.name, topic.partitions as i32, replication);
+        new.config.extend(topic.settings.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+        changed(
+            format!("create {}", topic.name),
+            block_on(self.admin.create_topics([&new], &change_options())),
+        )
+    }
+
+    pub fn add_partitions(&self, topic: &str, total: usize) -> Result<(), Error> {
+        let results =
+            block_on(self.admin.create_partitions([&NewPartitions::new(topic, total)], &change_options()));
+        changed(format!("add partitions to {topic}"), results)
+    }
+
+    /// Sets these settings together, and leaves the topic's others alone.
+    pub fn alter(&self, topic: &str, changes: &[(&str, &str)]) -> Result<(), Error> {
+        raw::alter_topic(self.admin.inner().native_client(), topic, changes, CHANGE_TIMEOUT)
+            .map_err(|reason| Error::request(format!("change the settings of {topic}"), reason))
+    }
+
+    /// The admin client sends its requests to the broker that it last heard named as controller,
+    /// and goes on doing so after that broker has stopped, until it next reads any metadata.
+    fn find_controller(&self, topic: &str) {
+        self.admin.inner().fetch_metadata(Some(topic), REQUEST_TIMEOUT).ok();
+    }
+
+    /// Replaces a time-out with the connection error behind it.
+    fn explained<T>(&self, result: KafkaResult<T>) -> Result<T, Error> {
+        // Events pile up unless they are read, and a poll that served one returns nothing.
+        for _ in 0..if result.is_ok() { 20 } else { 1000 } {
+            self.client.poll(Duration::ZERO);
+        }
+        let reason = self.client.context().take_error();
+        result.map_err(|_| {
+            let reason = reason.unwrap_or_else(|| format!("no answer in {} s", REQUEST_TIMEOUT.as_secs()));
+            let advice = "Check the address (--brokers) and the [kafka] settings";
+            Error::request(format!("reach Kafka at {}", self.brokers), format!("{reason}. {advice}"))
+        })
+    }
+}
+
+fn change_options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(CHANGE_TIMEOUT)).operation_timeout(Some(CHANGE_TIMEOUT))
+}
+
+fn changed(doing: String, results: KafkaResult<Vec<TopicResult>>) -> Result<(), Error> {
+    match results.map_err(|error| Error::request(&doing, error))?.pop() {
+        Some(Err((_, code))) if code != RDKafkaErrorCode::TopicAlreadyExists => {
+            Err(Error::request(doing, code))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,16 @@
+//! The clients that only the router and its commands make.
+
+mod cluster;
+mod quiet;
+mod reader;
+mod settings;
+mod tier_consumer;
+mod writing;
+
+pub use super::raw::router::{GroupMetadata, property_names};
+pub use cluster::{Cluster, NewTopic, PartitionState, TopicSettings};
+pub use rdkafka::mocking::MockCluster;
+pub use reader::{Read, Reader};
+pub use settings::check_property;
+pub use tier_consumer::TierConsumer;
+pub use writing::write_one;

@@ -1,0 +1,114 @@
+//! The properties of each client that the router makes. The configuration file refuses to change
+//! those that a promise depends on, so most are only defaults here.
+
+use rdkafka::ClientConfig;
+use rdkafka::consumer::BaseConsumer;
+use rdkafka::error::KafkaError;
+use rdkafka::producer::{BaseProducer, DefaultProducerContext};
+
+use super::quiet::Quiet;
+use crate::kafka::error::Error;
+use crate::kafka::settings::{Settings, create};
+use crate::kafka::state::{BATCH_BYTES, ProducerKind, WRITE_TIMEOUT};
+
+impl Settings {
+    pub fn for_router<'a>(user: impl IntoIterator<Item = (&'a str, &'a str)>) -> Settings {
+        let defaults = [
+            ("bootstrap.servers", "localhost:9092"),
+            ("client.id", env!("CARGO_PKG_NAME")),
+            ("socket.nagle.disable", "true"),
+            ("socket.keepalive.enable", "true"),
+        ];
+        let mut settings = Settings::default();
+        defaults.into_iter().chain(user).for_each(|(key, value)| settings.set(key, value));
+        settings
+    }
+
+    /// librdkafka judges combinations only when it makes a client. These have no broker to
+    /// connect to, and no keys or certificates to read.
+    pub fn check_together(mut self) -> Result<(), Error> {
+        self.0.retain(|(key, _)| {
+            !["bootstrap.", "security.", "ssl.", "sasl."].iter().any(|it| key.starts_with(it))
+        });
+        create::<_, BaseConsumer<Quiet>>(&self.tier_consumer("check", false), Quiet::default())?;
+        let producer = self.router_producer(ProducerKind::Shared, Some("check"));
+        create::<_, BaseProducer>(&producer, DefaultProducerContext).map(drop)
+    }
+
+    pub fn brokers(&self) -> &str {
+        self.get("bootstrap.servers").unwrap_or_default()
+    }
+
+    /// A tier's group has its topic's name.
+    pub(super) fn tier_consumer(&self, topic: &str, batched: bool) -> ClientConfig {
+        let defaults = [
+            ("enable.auto.offset.store", "false"),
+            ("isolation.level", "read_committed"),
+            // Small fetches and a short queue: a pause throws both away, and `memory` counts neither.
+            ("max.partition.fetch.bytes", "262144"),
+            ("fetch.max.bytes", "2097152"),
+            ("queued.max.messages.kbytes", "1024"),
+            ("queued.min.messages", "4096"),
+            ("fetch.queue.backoff.ms", "2"),
+            // A resumed partition waits for the fetch in flight.
+            ("fetch.wait.max.ms", "200"),
+            ("fetch.error.backoff.ms", "200"),
+            // A few full fetches a second, in place of one for every record.
+            ("fetch.min.bytes", if batched { "65536" } else { "1" }),
+            ("receive.message.max.bytes", "2147483647"),
+            // librdkafka refuses a `fetch.max.bytes` below this, which limits nothing else here.
+            ("message.max.bytes", "1000"),
+        ];
+        self.consumer(topic, "500", &defaults)
+    }
+
+    pub fn router_producer(&self, kind: ProducerKind, transactional_id: Option<&str>) -> ClientConfig {
+        let (timeout, batch) = (WRITE_TIMEOUT.as_millis().to_string(), BATCH_BYTES.to_string());
+        let mut defaults = vec![
+            ("linger.ms", "1"),
+            // Batches that linger a millisecond are mostly too small to gain from compression.
+            ("compression.codec", if kind == ProducerKind::Batched { "lz4" } else { "none" }),
+            ("topic.metadata.propagation.max.ms", "2000"),
+            ("message.timeout.ms", &timeout),
+            ("message.max.bytes", Settings::ANY_SIZE),
+            ("batch.size", &batch),
+            ("queue.buffering.max.kbytes", "2147483647"),
+        ];
+        if let Some(id) = transactional_id {
+            // A crashed router's transaction holds up its topics' readers until it times out.
+            defaults.extend([
+                ("transactional.id", id),
+                ("transaction.timeout.ms", "10000"),
+                ("retry.backoff.ms", "10"),
+            ]);
+        }
+        let mut config = self.producer(&defaults);
+        match kind {
+            ProducerKind::Shared => &mut config,
+            // Any longer, and the cap on what is in flight would limit the rate of hops.
+            ProducerKind::Batched => config.set("linger.ms", "20"),
+            ProducerKind::Alone => compressed(&mut config).set("batch.num.messages", "1"),
+        };
+        config
+    }
+
+    /// A large timer goes in a batch of its own.
+    pub fn timer_producer(&self, transactional_id: Option<&str>) -> ClientConfig {
+        let mut config = self.router_producer(ProducerKind::Shared, transactional_id);
+        compressed(&mut config).set("batch.size", "65536");
+        config
+    }
+}
+
+/// For records that may fit their topic only when compressed well.
+fn compressed(config: &mut ClientConfig) -> &mut ClientConfig {
+    config.set("compression.codec", "zstd").remove("compression.level")
+}
+
+/// The error is librdkafka's reason, if it gave one. It may quote the value.
+pub fn check_property(key: &str, value: &str) -> Result<(), Option<String>> {
+    ClientConfig::new().set(key, value).create_native_config().map(drop).map_err(|error| match error {
+        KafkaError::ClientConfig(_, reason, ..) => Some(reason),
+        _ => None,
+    })
+}

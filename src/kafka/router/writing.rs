@@ -1,0 +1,47 @@
+//! The writes that only the router and its commands make.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use rdkafka::producer::Producer as _;
+
+use crate::kafka::consumer::commit_list;
+use crate::kafka::error::{Error, REQUEST_TIMEOUT};
+use crate::kafka::raw::router::GroupMetadata;
+use crate::kafka::settings::Settings;
+use crate::kafka::state::{Commits, ErrorClass, ProducerKind, RequestError};
+use crate::kafka::writer::Writer;
+use crate::protocol::record::Record;
+
+/// Returns once the record is acknowledged.
+pub fn write_one(
+    settings: &Settings,
+    topic: &str,
+    partition: Option<usize>,
+    record: &Record,
+) -> Result<(), Error> {
+    Writer::open(&settings.router_producer(ProducerKind::Shared, None), None)?
+        .write_all(&[(topic, partition, record)])
+}
+
+impl Writer {
+    /// Adds each group's commits to the transaction. librdkafka never returns from this if a group's
+    /// coordinator has left the cluster, so it runs on a thread that can be left behind.
+    pub fn send_offsets<'a>(
+        &self,
+        groups: impl Iterator<Item = (&'a Commits, GroupMetadata)>,
+    ) -> Result<(), RequestError> {
+        let groups: Vec<_> = groups.map(|(commits, group)| (commit_list(commits), group)).collect();
+        let (producer, (done, outcome)) = (self.producer.0.clone(), mpsc::channel());
+        std::thread::spawn(move || {
+            let client = producer.client().native_client();
+            done.send(
+                groups.iter().try_for_each(|(list, group)| group.send_offsets(client, list, REQUEST_TIMEOUT)),
+            )
+        });
+        let outcome = outcome.recv_timeout(REQUEST_TIMEOUT + Duration::from_secs(1));
+        Ok(outcome.map_err(|_| {
+            RequestError::new(ErrorClass::TimedOut, "the group's coordinator did not answer")
+        })??)
+    }
+}

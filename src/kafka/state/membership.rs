@@ -1,0 +1,275 @@
+//! One consumer's place in its group: which partitions it owns, when it commits, and when it lets go.
+//!
+//! The tiers, the timer leader and the library's consumer all run this. Its owner passes on the
+//! consumer's events, calls [`Membership::advance`], and does its own part of each action before
+//! it gives that action to the consumer.
+//!
+//! A revocation and a stop are one path: start nothing more, wait a bounded time for the work in
+//! progress, commit, release. After a loss, nothing is waited for or committed.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::errors::{ErrorClass, RequestError};
+use crate::protocol::ledger::{Checkpoint, Commit};
+use crate::protocol::time::Tick;
+
+/// A crash repeats about this much work.
+pub const COMMIT_INTERVAL: Duration = Duration::from_millis(250);
+/// How soon a commit that a release waits for is tried again.
+const COMMIT_RETRY: Duration = Duration::from_millis(50);
+const READ_RETRY: Duration = Duration::from_millis(250);
+/// A request that has no answer after this is made again.
+pub const OVERDUE: Duration = Duration::from_secs(10);
+/// How long a release waits for its commit, once the work has ended.
+pub const LAST_COMMIT: Duration = Duration::from_secs(7);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TopicPartition {
+    pub topic: Arc<str>,
+    pub partition: usize,
+}
+
+/// Tells a request's answer from a late one to an earlier request.
+pub type RequestId = u64;
+pub type Commits = Vec<(TopicPartition, Commit)>;
+/// Each partition with its commit, if it has one.
+pub type Starts = Vec<(TopicPartition, Option<Commit>)>;
+
+#[derive(Debug)]
+pub enum GroupEvent {
+    Assigned(Vec<TopicPartition>),
+    /// With an `eager` protocol, the consumer is out of its group until the next assignment.
+    Revoked {
+        partitions: Vec<TopicPartition>,
+        eager: bool,
+    },
+    /// Revoked, and already given to someone else or deleted.
+    Lost(Vec<TopicPartition>),
+    CommitsRead(RequestId, Result<Starts, RequestError>),
+    Committed(RequestId, Result<(), RequestError>),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum GroupAction {
+    /// To be answered by [`GroupEvent::CommitsRead`].
+    ReadCommits(RequestId, Vec<TopicPartition>),
+    /// The owner starts on these partitions, each at its commit.
+    Assign(Starts),
+    /// To be answered by [`GroupEvent::Committed`].
+    Commit(RequestId, Commits),
+    /// What the group has stored is in doubt, so the owner counts every partition as changed.
+    CommitAgain,
+    /// The owner starts nothing more on these.
+    Drain(Vec<TopicPartition>),
+    /// The owner forgets these, and they may go to another consumer.
+    Release { partitions: Vec<TopicPartition>, lost: bool },
+    /// The consumer leaves its group. Nothing follows.
+    Close,
+}
+
+/// How far the owner is with the partitions that are draining.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Progress {
+    Working,
+    Uncommitted,
+    Done,
+}
+
+impl Progress {
+    pub fn of(working: bool, uncommitted: bool) -> Progress {
+        match (working, uncommitted) {
+            (true, _) => Progress::Working,
+            (false, true) => Progress::Uncommitted,
+            (false, false) => Progress::Done,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Membership {
+    drain_timeout: Duration,
+    owned: BTreeSet<TopicPartition>,
+    joined: bool,
+    stopping: bool,
+    /// Newly assigned partitions, the last request for their commits, and when to make the next.
+    assigning: Option<(Vec<TopicPartition>, Option<RequestId>, Tick)>,
+    /// The partitions to release, and when to do so at the latest.
+    draining: Option<(BTreeSet<TopicPartition>, Tick)>,
+    /// The commit that is under way, and when it is overdue.
+    committing: Option<(RequestId, Tick)>,
+    next_commit: Tick,
+    /// When the first commit since the last successful one was sent.
+    unconfirmed_since: Option<Tick>,
+    metadata_refused: bool,
+    requests: RequestId,
+    actions: VecDeque<GroupAction>,
+}
+
+impl Membership {
+    /// A release comes at most `drain_timeout` after the revocation or the stop.
+    pub fn new(drain_timeout: Duration) -> Membership {
+        Membership { drain_timeout, ..Membership::default() }
+    }
+
+    pub fn handle(&mut self, event: GroupEvent, now: Tick) {
+        match event {
+            // Closing the consumer answers it.
+            GroupEvent::Assigned(_) if self.stopping => {}
+            GroupEvent::Assigned(partitions) if partitions.is_empty() => self.assign(Vec::new()),
+            GroupEvent::Assigned(partitions) => self.assigning = Some((partitions, None, now)),
+            GroupEvent::CommitsRead(id, read) => {
+                let Some((partitions, ..)) = self.assigning.take_if(|(_, asked, _)| *asked == Some(id))
+                else {
+                    return;
+                };
+                match read {
+                    Ok(starts) => self.assign(starts),
+                    Err(_) => {
+                        (self.joined, self.assigning) = (false, Some((partitions, None, now + READ_RETRY)))
+                    }
+                }
+            }
+            GroupEvent::Revoked { partitions, eager } => {
+                self.joined &= !eager;
+                self.drain(partitions, now);
+            }
+            GroupEvent::Lost(partitions) => {
+                (self.joined, self.assigning) = (false, None);
+                self.release(partitions, true);
+            }
+            GroupEvent::Committed(id, outcome) => {
+                match (self.committing.take_if(|sent| sent.0 == id), outcome) {
+                    (Some(_), Ok(())) => self.unconfirmed_since = None,
+                    (Some(_), Err(error)) => self.commit_failed(error.class, now),
+                    // It was given up, and may have been stored over a later one.
+                    (None, _) => self.actions.push_back(GroupAction::CommitAgain),
+                }
+            }
+        }
+    }
+
+    /// Gives up every partition. [`GroupAction::Close`] follows.
+    pub fn stop(&mut self, now: Tick) {
+        if !std::mem::replace(&mut self.stopping, true) {
+            self.assigning = None;
+            self.drain(self.owned.iter().cloned().collect(), now);
+        }
+    }
+
+    /// Does what is due, and says when to call it again. `progress` is asked only during a drain.
+    pub fn advance(&mut self, now: Tick, progress: impl FnOnce() -> Progress) -> Option<Tick> {
+        if let Some((partitions, asked, at)) = self.assigning.as_mut().filter(|(.., at)| *at <= now) {
+            self.requests += 1;
+            self.joined &= asked.is_none();
+            (*asked, *at) = (Some(self.requests), now + OVERDUE);
+            self.actions.push_back(GroupAction::ReadCommits(self.requests, partitions.clone()));
+        }
+        if self.committing.take_if(|(_, overdue)| *overdue <= now).is_some() {
+            self.commit_failed(ErrorClass::TimedOut, now);
+            return Some(now);
+        }
+        if let Some((partitions, deadline)) = self.draining.take() {
+            let deadline = match progress() {
+                Progress::Working => deadline,
+                Progress::Done if self.committing.is_none() => now,
+                _ => deadline.min(now + LAST_COMMIT),
+            };
+            if now < deadline {
+                self.draining = Some((partitions, deadline));
+            } else {
+                self.release(partitions.into_iter().collect(), false);
+                self.actions.extend(self.stopping.then_some(GroupAction::Close));
+            }
+        }
+        let (read, drain) = (self.assigning.as_ref().map(|it| it.2), self.draining.as_ref().map(|it| it.1));
+        [read, drain, self.committing.map(|it| it.1)].into_iter().flatten().min()
+    }
+
+    pub fn poll_action(&mut self) -> Option<GroupAction> {
+        self.actions.pop_front()
+    }
+
+    /// When the owner's next commit may be made, if it has `changed` partitions and none is under way.
+    pub fn commit_time(&mut self, changed: bool) -> Option<Tick> {
+        if !changed && self.committing.is_none() {
+            self.unconfirmed_since = None;
+        }
+        (changed && self.committing.is_none()).then_some(self.next_commit)
+    }
+
+    /// Makes a commit of these partitions, for the owner to send by itself or in a transaction.
+    pub fn begin_commit(
+        &mut self,
+        changed: impl IntoIterator<Item = (TopicPartition, Checkpoint)>,
+        now: Tick,
+    ) -> (RequestId, Commits) {
+        self.requests += 1;
+        self.committing = Some((self.requests, now + OVERDUE));
+        self.unconfirmed_since.get_or_insert(now);
+        self.next_commit = if self.draining.is_some() { now } else { now + COMMIT_INTERVAL };
+        let commits = changed.into_iter().map(|(partition, mut checkpoint)| {
+            checkpoint.finished.retain(|_| !self.metadata_refused);
+            let commit = checkpoint.encode(&partition.topic);
+            (partition, commit)
+        });
+        (self.requests, commits.collect())
+    }
+
+    pub fn owned(&self) -> &BTreeSet<TopicPartition> {
+        &self.owned
+    }
+
+    fn assign(&mut self, starts: Starts) {
+        self.joined = true;
+        self.owned.extend(starts.iter().map(|(partition, _)| partition.clone()));
+        self.actions.push_back(GroupAction::Assign(starts));
+    }
+
+    fn drain(&mut self, partitions: Vec<TopicPartition>, now: Tick) {
+        let (draining, deadline) = self.draining.get_or_insert_default();
+        *deadline = now + self.drain_timeout;
+        draining.extend(partitions.iter().cloned());
+        self.next_commit = now;
+        self.actions.push_back(GroupAction::Drain(partitions));
+    }
+
+    fn release(&mut self, partitions: Vec<TopicPartition>, lost: bool) {
+        self.owned.retain(|owned| !partitions.contains(owned));
+        self.actions.push_back(GroupAction::Release { partitions, lost });
+    }
+
+    fn commit_failed(&mut self, class: ErrorClass, now: Tick) {
+        self.metadata_refused |= class == ErrorClass::MetadataTooLarge;
+        self.next_commit = self.next_commit.max(now + COMMIT_RETRY);
+        self.actions.push_back(GroupAction::CommitAgain);
+    }
+}
+
+/// What the router judges its readiness by.
+#[cfg(feature = "server")]
+impl Membership {
+    /// Whether it has an assignment, which may be empty.
+    pub fn is_joined(&self) -> bool {
+        self.joined
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.is_some()
+    }
+
+    /// Whether commits have failed or gone unanswered for too long.
+    pub fn is_commit_overdue(&self, now: Tick) -> bool {
+        self.unconfirmed_since.is_some_and(|since| now >= since + OVERDUE)
+    }
+
+    /// Whether a commit can say which records are finished beyond its offset.
+    pub fn takes_metadata(&self) -> bool {
+        !self.metadata_refused
+    }
+}

@@ -1,0 +1,13 @@
+//! The Kafka layer's decisions. They use no rdkafka, thread or clock, so they run in the simulation.
+
+mod errors;
+mod membership;
+#[cfg(feature = "server")]
+mod producers;
+mod renewal;
+
+pub use errors::{ErrorClass, RequestError};
+pub use membership::*;
+#[cfg(feature = "server")]
+pub use producers::{BATCH_BYTES, ProducerKind, WRITE_TIMEOUT};
+pub use renewal::{Bootstrap, ProducerHealth};

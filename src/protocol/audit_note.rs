@@ -1,0 +1,36 @@
+//! Who did something, and why.
+
+use std::fmt;
+
+use anyhow::ensure;
+use serde::{Deserialize, Serialize};
+
+const MAX_NAME: usize = 100;
+const MAX_REASON: usize = 500;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, clap::Args)]
+pub struct AuditNote {
+    /// Who is doing this, for the record
+    #[arg(long, value_name = "NAME", default_value_t = whoami::username().unwrap_or_default())]
+    pub by: String,
+    /// Why, for the record
+    #[arg(long, visible_alias = "why", value_name = "TEXT", default_value = "", hide_default_value = true)]
+    pub reason: String,
+}
+
+impl AuditNote {
+    pub fn check(&self) -> anyhow::Result<()> {
+        ensure!(self.by.chars().count() <= MAX_NAME, "the name is longer than {MAX_NAME} characters");
+        ensure!(
+            self.reason.chars().count() <= MAX_REASON,
+            "the reason is longer than {MAX_REASON} characters"
+        );
+        Ok(())
+    }
+}
+
+impl fmt::Display for AuditNote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "by {}{}{}", self.by, if self.reason.is_empty() { "" } else { ": " }, self.reason)
+    }
+}

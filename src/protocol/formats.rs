@@ -1,0 +1,61 @@
+//! Holds the stored formats to their fixtures, in both directions.
+
+use super::headers::HopNote;
+use super::ledger::{Checkpoint, Commit};
+use super::pause::Pause;
+use super::record::Record;
+use super::time::Time;
+use super::timer_state::Line;
+
+fn fixtures(kind: &str) -> Vec<(&'static str, &'static str)> {
+    let lines = include_str!("../../tests/fixtures/formats.txt").lines();
+    let found: Vec<_> =
+        lines.filter_map(|line| line.strip_prefix(kind)?.strip_prefix(" | ")?.split_once(" | ")).collect();
+    assert!(!found.is_empty());
+    found
+}
+
+#[test]
+fn every_stored_hop_note_is_read_and_written_as_it_always_was() {
+    for (stored, meaning) in fixtures("hop") {
+        let note = HopNote::parse(stored.as_bytes()).unwrap();
+        let mut said = vec![format!("due {}", note.due.0)];
+        said.extend(note.retry_at.map(|at| format!("again at {} after {} deferrals", at.0, note.deferrals)));
+        said.extend(note.missing_since.map(|since| format!("missing since {}", since.0)));
+        said.extend(note.dead.then(|| "dead".to_owned()));
+        said.extend(note.hold.map(|hold| format!("{hold:?}")));
+        said.extend(note.at_limiter.then(|| "at the gate".to_owned()));
+        said.extend(note.timer.map(|offset| format!("the timer armed at {offset}")));
+        assert_eq!((&*said.join(", "), &*note.to_string()), (meaning, stored));
+    }
+}
+
+#[test]
+fn every_stored_commit_is_read_and_written_as_it_always_was() {
+    for (stored, meaning) in fixtures("commit") {
+        let commit = Commit { offset: 100, metadata: stored.to_owned() };
+        let checkpoint = Checkpoint::decode("retry_5s", &commit);
+        let runs: Vec<String> = checkpoint.finished.iter().map(|run| format!("{run:?}")).collect();
+        assert_eq!(format!("{}, newest {}", runs.join(" "), checkpoint.newest.0), meaning);
+        assert_eq!(checkpoint.encode("retry_5s"), commit);
+    }
+}
+
+#[test]
+fn every_stored_pause_is_read_and_written_as_it_always_was() {
+    for (stored, meaning) in fixtures("pause") {
+        let pause = Pause::decode(stored.as_bytes(), Time(0));
+        assert_eq!((&*pause.to_string(), &*pause.encode()), (meaning, stored));
+    }
+}
+
+#[test]
+fn every_stored_line_of_the_timers_is_read_and_written_as_it_always_was() {
+    for (stored, meaning) in fixtures("timers") {
+        let mut parts = stored.split('=').map(str::as_bytes);
+        let record = Record::new(parts.next(), parts.next(), 0);
+        let line = Line::decode(&record).unwrap().unwrap();
+        // The fixture calls a leader's session by its key.
+        assert_eq!((&*format!("{line:?}").replace("Session", "Term"), line.encode()), (meaning, record));
+    }
+}

@@ -1,0 +1,127 @@
+//! A record's headers as the router reads and tidies them.
+
+use super::name::ROOM;
+use super::{Name, value};
+use crate::protocol::record::Record;
+
+/// Why a record is a dead letter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cause {
+    Exhausted,
+    Rejected,
+    Expired,
+    Malformed,
+    ForbiddenOrigin,
+    Undeliverable,
+}
+
+impl Cause {
+    pub const ALL: [Cause; 6] = [
+        Cause::Exhausted,
+        Cause::Rejected,
+        Cause::Expired,
+        Cause::Malformed,
+        Cause::ForbiddenOrigin,
+        Cause::Undeliverable,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Cause::Exhausted => "exhausted",
+            Cause::Rejected => "rejected",
+            Cause::Expired => "expired",
+            Cause::Malformed => "malformed",
+            Cause::ForbiddenOrigin => "forbidden_origin",
+            Cause::Undeliverable => "undeliverable",
+        }
+    }
+}
+
+/// A record's contract headers. Of repeated ones the last counts.
+pub struct Contract<'a> {
+    record: &'a Record,
+    last: [Option<Found<'a>>; Name::COUNT],
+}
+
+#[derive(Clone, Copy)]
+struct Found<'a> {
+    index: usize,
+    value: Option<&'a [u8]>,
+}
+
+impl<'a> Contract<'a> {
+    pub fn of(record: &'a Record) -> Contract<'a> {
+        let mut last = [None; Name::COUNT];
+        for (index, (name, value)) in record.headers().enumerate() {
+            if let Some(name) = Name::of(name) {
+                last[name as usize] = Some(Found { index, value });
+            }
+        }
+        Contract { record, last }
+    }
+
+    pub fn has(&self, name: Name) -> bool {
+        self.last[name as usize].is_some()
+    }
+
+    /// The header's value, unless it is absent or null.
+    pub fn bytes(&self, name: Name) -> Option<&'a [u8]> {
+        self.last[name as usize]?.value
+    }
+
+    /// Reads a header that routing depends on. The error is a sentence for `dead_letter_detail`.
+    pub fn read<T>(
+        &self,
+        name: Name,
+        parse: impl FnOnce(&'a [u8]) -> Result<T, &'static str>,
+    ) -> Result<Option<T>, String> {
+        match self.last[name as usize].map(|found| found.value) {
+            None => Ok(None),
+            Some(None) => Err(format!("{name} is null; give it a value or leave it out.")),
+            Some(Some(bytes)) => parse(bytes).map(Some).map_err(|why| value::complaint(name, bytes, why)),
+        }
+    }
+
+    /// A copy without the `dropped` headers, and with every other contract header once and cut
+    /// to its limit. This is what keeps a record from growing with each round.
+    pub fn tidy(&self, dropped: impl Fn(Name) -> bool) -> Record {
+        let mut tidy = self.record.without_headers(ROOM);
+        for (index, (raw, value)) in self.record.headers().enumerate() {
+            match Name::of(raw) {
+                None => tidy.push_header((raw, value)),
+                Some(name) if dropped(name) || !self.is_last(name, index) => {}
+                Some(name) => tidy.push_header((raw, value.map(|v| cut(v, name.limit())))),
+            }
+        }
+        tidy
+    }
+
+    /// A copy without the last header of this name, and otherwise untouched.
+    pub fn without_last(&self, name: Name) -> Record {
+        let mut copy = self.record.without_headers(0);
+        let kept = self.record.headers().enumerate();
+        copy.extend(kept.filter(|&(i, _)| !self.is_last(name, i)).map(|(_, header)| header));
+        copy
+    }
+
+    fn is_last(&self, name: Name, index: usize) -> bool {
+        self.last[name as usize].is_some_and(|found| found.index == index)
+    }
+}
+
+/// At most `limit` bytes, not ending inside a UTF-8 character.
+fn cut(value: &[u8], limit: usize) -> &[u8] {
+    if value.len() <= limit {
+        return value;
+    }
+    match std::str::from_utf8(&value[..limit]) {
+        Err(error) if error.error_len().is_none() => &value[..error.valid_up_to()],
+        _ => &value[..limit],
+    }
+}
+
+/// A header as a flag gives it.
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}

@@ -1,0 +1,15 @@
+//! What is written to Kafka, and read back by every release. Nothing here does I/O.
+
+pub mod headers;
+pub mod ledger;
+pub mod record;
+pub mod time;
+
+#[cfg(feature = "server")]
+pub mod audit_note;
+#[cfg(all(test, feature = "server"))]
+mod formats;
+#[cfg(feature = "server")]
+pub mod pause;
+#[cfg(feature = "server")]
+pub mod timer_state;

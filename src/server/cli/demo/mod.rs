@@ -1,0 +1,134 @@
+//! `demo`: the real router and a flaky service, on librdkafka's in-process mock cluster.
+
+mod crowd;
+mod service;
+
+use std::mem::ManuallyDrop;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use tokio::sync::oneshot;
+
+use super::{Outcome, output};
+use crate::kafka::Settings;
+use crate::kafka::router::{Cluster, MockCluster};
+use crate::server::daemon::Daemon;
+use crate::server::engine::config::{Config, Database};
+use crate::server::http::Health;
+use service::{ORIGIN, PARTITIONS};
+
+const CONFIG: &str = r#"
+levels = ["1s", "2s", "3s", "5s"]
+origins = ["*"]
+topics.create = false
+# The mock's classic groups take three seconds to form.
+kafka.group.protocol = "consumer"
+# Unlike a broker, the mock does not answer a waiting fetch when a record arrives.
+kafka.fetch.wait.max.ms = 2
+"#;
+const TIME_LIMIT: Duration = Duration::from_secs(25);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Keep running afterwards, with steady traffic, for the console and your own clients
+    #[arg(long)]
+    stay: bool,
+    /// The address for the console, /metrics, /healthz and /readyz [default: a free port on loopback]
+    #[arg(long, value_name = "IP:PORT")]
+    listen: Option<SocketAddr>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    let mut config = Config::parse(CONFIG, &|_| None)?;
+    config.listen = args.listen.unwrap_or(SocketAddr::new(config.listen.ip(), 0));
+    let folder = args.stay.then(tempfile::tempdir).transpose()?;
+    if let Some(folder) = &folder {
+        (config.archive.database, config.archive.named) =
+            (Database::File(folder.path().join("demo.db")), true);
+    }
+    // Never dropped: clients that are still closing would log its end as an outage.
+    let mock = ManuallyDrop::new(MockCluster::new(1)?);
+    let tiers = config.table.levels.iter().map(|&tier| config.names.tier(tier));
+    for topic in tiers.chain([
+        ORIGIN.to_owned(),
+        config.names.dead_letters(ORIGIN),
+        crowd::ORIGIN.to_owned(),
+        config.names.shared_dead_letters(),
+        config.names.pauses(),
+    ]) {
+        mock.create_topic(&topic, PARTITIONS as i32, 1)?;
+    }
+    let mut settings =
+        Settings::for_router(config.kafka.iter().map(|it| (it.key.as_str(), it.value.as_str())));
+    settings.set("bootstrap.servers", &mock.bootstrap_servers());
+    let daemon = Daemon {
+        config: Arc::new(config),
+        cluster: Arc::new(Cluster::mock(&settings)?),
+        settings,
+        health: Health::starting(),
+        watched: None,
+    };
+
+    let (config, settings, health, stay) =
+        (daemon.config.clone(), daemon.settings.clone(), daemon.health.clone(), args.stay);
+    let (done, finished) = oneshot::channel();
+    if stay {
+        let (config, settings) = (config.clone(), settings.clone());
+        std::thread::spawn(move || crowd::run(&config, &settings));
+    }
+    std::thread::spawn(move || done.send(show(&config, &settings, &health, stay)));
+    let mut result = Ok(());
+    daemon.run(async {
+        result = finished.await.context("the demo ended early").flatten();
+        if stay && result.is_ok() {
+            std::future::pending::<()>().await;
+        }
+    })?;
+    result.map(|()| Outcome::Fine)
+}
+
+fn show(config: &Config, settings: &Settings, health: &Health, stay: bool) -> anyhow::Result<()> {
+    let deadline = Instant::now() + TIME_LIMIT;
+    let levels: Vec<String> = config.table.levels.iter().map(ToString::to_string).collect();
+    output::line(
+        "This is the real router. The broker is a stand-in: librdkafka's mock cluster, in this process.",
+    )?;
+    output::line(format!(
+        "Levels: {}. A flaky service reads `{ORIGIN}`; five of its records are followed here.\n",
+        levels.join(", ")
+    ))?;
+    while let Err(problem) = health.ready() {
+        ensure!(Instant::now() < deadline, "the router did not become ready: {problem}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+
+    let gaps = service::run(config, settings, deadline)?;
+    output::line("\nMeasured by the service, from handing a failure over to reading it again:\n")?;
+    let rows = gaps.into_iter().zip(levels).zip(1..).map(|((mut gaps, level), retry): (_, usize)| {
+        gaps.sort();
+        let at = |index: usize| {
+            gaps.get(index).map_or("-".to_owned(), |gap| format!("{:.3} s", gap.as_secs_f64()))
+        };
+        [
+            retry.to_string(),
+            level,
+            gaps.len().to_string(),
+            at(0),
+            at(gaps.len() / 2),
+            at(gaps.len().saturating_sub(1)),
+        ]
+    });
+    output::table(["RETRY", "DELAY", "RECORDS", "SHORTEST", "MEDIAN", "LONGEST"], rows)?;
+    if stay {
+        let (brokers, entry) = (settings.brokers(), config.names.tier(config.table.entry));
+        output::line(format!(
+            "\nThe stand-in broker stays at {brokers} until Ctrl-C. Write to {entry} with the header origin_topic={ORIGIN}."
+        ))?;
+        if let Some(console) = health.console() {
+            output::line(format!("The console is at http://{console}/"))?;
+        }
+    }
+    Ok(())
+}

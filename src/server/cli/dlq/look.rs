@@ -1,0 +1,132 @@
+//! `dlq list`, `stats` and `show`.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::ensure;
+use serde_json::json;
+
+use super::Desk;
+use crate::protocol::record::Record;
+use crate::server::cli::{Outcome, Report, output};
+use crate::server::ops::dead_letters::{Filter, Letter, Stats, Summary, readable};
+
+const STATS_LINES: usize = 30;
+
+pub(super) fn list(
+    mut desk: Desk,
+    filter: &Filter,
+    limit: usize,
+    report: &Report,
+) -> anyhow::Result<Outcome> {
+    if report.json {
+        let (letters, last) = desk.archive.page(filter, limit, Letter::report)?;
+        output::json(&json!({ "dead_letters": letters, "more": last.is_some() }))?;
+        return Ok(desk.outcome());
+    }
+    let (rows, last) = desk.archive.page(filter, limit, row)?;
+    match rows.is_empty() {
+        true => output::line("No dead letter matches.")?,
+        false => output::table(["ID", "DIED", "STATE", "ORIGIN", "KEY", "CAUSE", "REASON"], rows)?,
+    }
+    if let Some(last) = last {
+        output::line(format!("\nThere are more: add --up-to {}", last - 1))?;
+    }
+    Ok(desk.outcome())
+}
+
+fn row(letter: &Letter) -> [String; 7] {
+    let summary = Summary::of(&letter.record);
+    let cell = |text: &Option<String>| output::cell(text.as_deref().unwrap_or("-"), 40);
+    [
+        letter.id.to_string(),
+        letter.time.to_string(),
+        letter.state().as_str().to_owned(),
+        cell(&summary.origin),
+        cell(&summary.key),
+        cell(&summary.cause),
+        output::cell(summary.why(), 60),
+    ]
+}
+
+pub(super) fn stats(mut desk: Desk, filter: &Filter, report: &Report) -> anyhow::Result<Outcome> {
+    let stats = desk.archive.stats(filter)?;
+    match (report.json, stats.total) {
+        (true, _) => output::json(&stats)?,
+        (false, 0) => output::line("No dead letter matches.")?,
+        (false, total) => {
+            print_stats(&stats)?;
+            output::line(format!("\n{total} in all."))?;
+        }
+    }
+    Ok(desk.outcome())
+}
+
+pub(super) fn print_stats(stats: &Stats) -> io::Result<()> {
+    let rows = stats.exceptions.iter().take(STATS_LINES).map(|line| {
+        [
+            line.count.to_string(),
+            format!("{:.0}%", 100.0 * line.count as f64 / stats.total as f64),
+            output::printable(&line.exception),
+            output::cell(&line.origins.join(", "), 40),
+            output::cell(&line.causes.join(", "), 40),
+            line.first.to_string(),
+            line.last.to_string(),
+        ]
+    });
+    output::table(["COUNT", "SHARE", "EXCEPTION", "ORIGINS", "CAUSES", "FIRST", "LAST"], rows)?;
+    let shown: u64 = stats.exceptions.iter().take(STATS_LINES).map(|line| line.count).sum();
+    if shown < stats.total {
+        output::line(format!(" and {} with rarer exceptions", stats.total - shown))?;
+    }
+    Ok(())
+}
+
+pub(super) fn show(mut desk: Desk, id: i64, only_value: bool, report: &Report) -> anyhow::Result<Outcome> {
+    let letter = desk.archive.letter(id)?;
+    if only_value {
+        ensure!(!io::stdout().is_terminal(), "--value writes raw bytes; send them to a file or a pipe");
+        io::stdout().write_all(letter.record.value().unwrap_or_default())?;
+    } else if report.json {
+        output::json(&letter.full_report())?;
+    } else {
+        let Letter { topic, partition, offset, time, .. } = &letter;
+        let state = letter.state().as_str();
+        output::line(format!(
+            "Dead letter {id}, {state}. It died at {time}: {topic} partition {partition} offset {offset}.\n"
+        ))?;
+        print_record(&letter.record)?;
+        for event in &letter.history {
+            output::line("")?;
+            output::text(&format!("{} at {}, {}", event.action.as_str(), event.time, event.note))?;
+            if let Some(sent) = &event.sent {
+                output::line("It was sent as:\n")?;
+                print_record(&sent.into())?;
+            }
+        }
+    }
+    Ok(desk.outcome())
+}
+
+pub(super) fn print_record(record: &Record) -> io::Result<()> {
+    field("key", record.key())?;
+    for (name, value) in record.headers() {
+        field(&format!("header {}", name.escape_ascii()), value)?;
+    }
+    field("value", record.value())
+}
+
+/// Further lines are indented, so that none can pass for a field.
+fn field(name: &str, bytes: Option<&[u8]>) -> io::Result<()> {
+    let shown = readable(bytes);
+    match (shown.form, shown.text.contains('\n')) {
+        ("null", _) => output::line(format!("{name} is null")),
+        ("text" | "json", false) => output::text(&format!("{name}: {}", shown.text)),
+        (form, _) => {
+            output::line(format!("{name} ({form}):"))?;
+            shown
+                .text
+                .lines()
+                .try_for_each(|line| output::text(&format!("    {}", line.replace('\t', "    "))))
+        }
+    }
+}

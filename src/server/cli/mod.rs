@@ -1,0 +1,161 @@
+//! Arguments and printing. Data goes to stdout, and logs and errors to stderr.
+
+mod check;
+mod demo;
+mod dlq;
+mod doctor;
+mod find;
+mod logs;
+mod output;
+mod pause;
+mod schedule;
+mod send;
+mod setup;
+mod status;
+mod timers;
+
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{CommandFactory, Parser, Subcommand, ValueHint};
+use tracing::Level;
+
+use crate::kafka::router::Cluster;
+use crate::protocol::audit_note::AuditNote;
+use crate::server::daemon::{Daemon, Watched};
+use crate::server::http::Health;
+use crate::server::ops::load::ConfigFile;
+use logs::{LogFormat, start_logging};
+
+/// Delayed retries for Kafka: failed records wait in tiers and return to their topic when due.
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 is fine, 1 is findings, 2 is failure.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The configuration file
+    #[arg(long, short, global = true, value_name = "FILE", default_value = "levels.toml", value_hint = ValueHint::FilePath)]
+    config: PathBuf,
+    /// Bootstrap brokers, in place of those in the file
+    #[arg(long, short, global = true, value_name = "HOST:PORT,...", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    brokers: Option<String>,
+    /// The form of log lines
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// error, warn, info, or debug for a line about each record [default: info, or RUST_LOG]
+    #[arg(long, global = true, value_name = "LEVEL")]
+    log_level: Option<Level>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the whole cycle on a stand-in broker; needs no Kafka
+    Demo(demo::Args),
+    /// Route records until stopped
+    Run {
+        /// The address for the console, /metrics, /healthz and /readyz, in place of that in the file
+        #[arg(long, value_name = "IP:PORT")]
+        listen: Option<SocketAddr>,
+    },
+    /// Validate the file offline; print the schedules, topics and ACLs
+    Check(Report),
+    /// Create or correct the router's topics
+    Setup(setup::Args),
+    /// Write one failure, scheduled record or timer, as an application would
+    Send(send::Args),
+    /// Show what is waiting in each tier, and which origins are paused
+    Status(Report),
+    /// Hold an origin's records through an outage, on all routers; it uses no retries
+    Pause {
+        #[command(flatten)]
+        args: pause::Args,
+        #[command(flatten)]
+        note: AuditNote,
+    },
+    /// Let a paused origin's records flow again
+    Resume(pause::Args),
+    /// List and cancel named timers
+    #[command(subcommand)]
+    Timers(timers::Command),
+    /// Where is this record now: waiting in a tier, or a dead letter?
+    Find(find::Args),
+    /// Search, repair, send back, discard and back up dead letters
+    #[command(subcommand)]
+    Dlq(Box<dlq::Command>),
+    /// Audit the cluster for whatever can lose or delay a record
+    Doctor(doctor::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(clap::Args)]
+struct Report {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// How a command that did not fail ended.
+#[derive(Clone, Copy)]
+enum Outcome {
+    Fine = 0,
+    Findings = 1,
+}
+
+impl Outcome {
+    fn findings_if(found: bool) -> Outcome {
+        if found { Outcome::Findings } else { Outcome::Fine }
+    }
+}
+
+/// Runs the command that the arguments name.
+pub fn main() -> ExitCode {
+    match Cli::parse().execute() {
+        Ok(outcome) => ExitCode::from(outcome as u8),
+        Err(error) => {
+            writeln!(io::stderr(), "error: {}", output::printable(&format!("{error:#}"))).ok();
+            ExitCode::from(2)
+        }
+    }
+}
+
+impl Cli {
+    fn execute(self) -> anyhow::Result<Outcome> {
+        let usual = if matches!(self.command, Command::Demo(_)) { Level::WARN } else { Level::INFO };
+        start_logging(self.log_format, self.log_level, usual);
+        let file = ConfigFile { path: self.config, brokers: self.brokers, listen: None };
+        match self.command {
+            Command::Demo(args) => demo::run(&args),
+            Command::Run { listen } => run(ConfigFile { listen, ..file }),
+            Command::Check(report) => check::run(&file, &report),
+            Command::Setup(args) => setup::run(&file, &args),
+            Command::Send(args) => send::run(&file, &args),
+            Command::Status(report) => status::run(&file, &report),
+            Command::Pause { args, note } => pause::run(&file, &args, Some(note)),
+            Command::Resume(args) => pause::run(&file, &args, None),
+            Command::Timers(command) => timers::run(&file, &command),
+            Command::Find(args) => find::run(&file, &args),
+            Command::Dlq(command) => dlq::run(&file, *command),
+            Command::Doctor(args) => doctor::run(&file, &args),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
+                output::line(String::from_utf8_lossy(&script))?;
+                Ok(Outcome::Fine)
+            }
+        }
+    }
+}
+
+fn run(file: ConfigFile) -> anyhow::Result<Outcome> {
+    let text = file.read()?;
+    let (config, settings) = file.parse(&text)?;
+    let cluster = Arc::new(Cluster::connect(&settings)?);
+    let watched = Some(Watched { file, text });
+    Daemon { config: Arc::new(config), settings, cluster, health: Health::starting(), watched }
+        .run(std::future::pending())?;
+    Ok(Outcome::Fine)
+}

@@ -1,0 +1,90 @@
+//! Printing to stdout.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::time::Duration;
+
+use comfy_table::{Table, presets};
+use serde::Serialize;
+
+use crate::protocol::time::Time;
+use crate::server::ops::dead_letters::inert_json;
+
+/// A reader that has gone (`| head`) is no error, and does not stop a change half way.
+pub fn line(text: impl Display) -> io::Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+/// A line that has other people's text in it.
+pub fn text(text: &str) -> io::Result<()> {
+    line(printable(text))
+}
+
+/// The last line of a command that changes something.
+pub fn ending(changes: bool, dry_run: bool) -> io::Result<()> {
+    line(match (changes, dry_run) {
+        (false, _) => "Nothing to change.",
+        (true, true) => "Dry run: nothing was changed.",
+        (true, false) => "Done.",
+    })
+}
+
+pub fn json(value: &impl Serialize) -> io::Result<()> {
+    line(inert_json(&serde_json::to_string_pretty(value)?))
+}
+
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    line(table.trim_fmt())
+}
+
+/// `12m 35s`, to the millisecond.
+pub fn duration(duration: Duration) -> String {
+    humantime::format_duration(Duration::new(duration.as_secs(), duration.subsec_millis() * 1_000_000))
+        .to_string()
+}
+
+/// The same, to the second.
+pub fn seconds(exact: Duration) -> String {
+    duration(Duration::from_secs(exact.as_secs()))
+}
+
+pub fn due(due: Time, now: Time) -> String {
+    match due >= now {
+        true => format!("in {} ({due})", seconds(due.since(now))),
+        false => format!("{} ago ({due})", seconds(now.since(due))),
+    }
+}
+
+/// A table's cell: the start of the first line of other people's text.
+pub fn cell(text: &str, width: usize) -> String {
+    let line = text.lines().next().unwrap_or_default();
+    let start: String = line.chars().take(width).collect();
+    printable(&start) + if start.len() < text.trim_end().len() { "..." } else { "" }
+}
+
+/// Asks on the terminal, unless `--yes` has answered.
+pub fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
+    if !yes {
+        anyhow::ensure!(
+            io::stdin().is_terminal(),
+            "nothing was changed: add --yes to go ahead without a terminal"
+        );
+        write!(io::stderr(), "{question} [y/N] ")?;
+        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+        anyhow::ensure!(["y", "yes"].contains(&&*answer.trim().to_lowercase()), "nothing was changed");
+    }
+    Ok(())
+}
+
+/// Text from elsewhere, with nothing left in it that a terminal would act on.
+pub fn printable(text: &str) -> String {
+    text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
+}

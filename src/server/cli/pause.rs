@@ -1,0 +1,60 @@
+//! `pause` and `resume`.
+
+use serde_json::json;
+
+use super::{Outcome, Report, output};
+use crate::kafka::router::Cluster;
+use crate::protocol::audit_note::AuditNote;
+use crate::server::ops::load::ConfigFile;
+use crate::server::ops::pauses::{self, Change};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An origin, or one group's return_to topic
+    origin: String,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    report: Report,
+}
+
+/// Without a note, it resumes.
+pub fn run(file: &ConfigFile, args: &Args, note: Option<AuditNote>) -> anyhow::Result<Outcome> {
+    let (config, settings) = file.load()?;
+    let (origin, pausing) = (args.origin.trim(), note.is_some());
+    let change = Change::new(origin, note, &config)?;
+    let cluster = Cluster::connect(&settings)?;
+    let before = pauses::read(&cluster, &settings, &config.names)?.remove(origin);
+    // A slip of the finger during an outage must not look like success.
+    let doubtful = before.is_none() && !cluster.has_topic(origin)?;
+    let changes = pausing || before.is_some();
+    if !args.report.json {
+        let wait = output::duration(config.table.pause_wait());
+        output::text(&match (pausing, &before) {
+            (true, None) => format!(
+                "pause {origin}: its records use no retries, and hop every {wait} until it is resumed"
+            ),
+            (true, Some(pause)) => format!("pause {origin} anew; it was paused {pause}"),
+            (false, Some(pause)) => {
+                format!("resume {origin}, paused {pause}; its records flow within {wait}")
+            }
+            (false, None) => format!("{origin} is not paused"),
+        })?;
+        if doubtful {
+            output::line(format!("finding: {origin} does not exist or may not be seen; check the name"))?;
+        }
+    }
+    if changes && !args.dry_run {
+        change.store(&cluster, &settings)?;
+    }
+    if args.report.json {
+        let applied = changes && !args.dry_run;
+        output::json(
+            &json!({ "origin": origin, "paused": pausing, "was_paused": before.is_some(), "applied": applied }),
+        )?;
+    } else {
+        output::ending(changes, args.dry_run)?;
+    }
+    Ok(Outcome::findings_if(doubtful))
+}

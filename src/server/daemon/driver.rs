@@ -1,0 +1,311 @@
+//! The one thread that feeds the core and carries out its actions. It never waits on the network.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::bail;
+use tokio::sync::oneshot::{self, error::TryRecvError};
+use tracing::info;
+
+use super::inbox::{Mailbox, Message};
+use super::metadata::MetadataRefresher;
+use super::startup::check_safety;
+use super::telemetry::Telemetry;
+use super::timer_leader::TimerLeader;
+use super::writer::Writers;
+use crate::kafka::logs::throttled;
+use crate::kafka::router::{Cluster, TierConsumer};
+use crate::kafka::state::{ErrorClass, GroupAction, RequestError};
+use crate::kafka::{ConsumerEvent, Settings, clock};
+use crate::protocol::record::Fetched;
+use crate::protocol::time::{Now, Tick};
+use crate::server::engine::config::{Config, Tier};
+use crate::server::engine::tier::{Action, Core, TierPartition, TierStats, Troubles};
+use crate::server::engine::transactor::Outcome;
+use crate::server::http::Health;
+use crate::server::ops::topics::Inventory;
+
+/// The longest sleep, and so how soon a step of the wall clock is noticed.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+const UPKEEP_INTERVAL: Duration = Duration::from_millis(250);
+/// Records read from one tier before due ones are looked at again.
+const READ_BATCH: usize = 256;
+/// A congested tier is still polled this often, to stay in its group and hear of rebalances.
+const CONGESTED_POLL: Duration = Duration::from_millis(100);
+
+pub struct Driver {
+    config: Arc<Config>,
+    settings: Settings,
+    core: Core,
+    /// Each with when it was last polled.
+    consumers: BTreeMap<Tier, (TierConsumer, Tick)>,
+    /// Consumers that are leaving their groups.
+    closing: Vec<oneshot::Receiver<()>>,
+    /// While the timers' topics exist.
+    timers: Option<TimerLeader>,
+    stopping_timers: Option<JoinHandle<()>>,
+    writers: Writers,
+    metadata: MetadataRefresher,
+    telemetry: Telemetry,
+    troubles: Troubles,
+    health: Health,
+    mailbox: Mailbox,
+    next_upkeep: Tick,
+    ready: bool,
+}
+
+impl Driver {
+    pub fn new(
+        config: Arc<Config>,
+        settings: Settings,
+        cluster: Arc<Cluster>,
+        health: Health,
+        mailbox: Mailbox,
+    ) -> anyhow::Result<Driver> {
+        mailbox.claim();
+        Ok(Driver {
+            core: Core::new(config.clone()),
+            consumers: BTreeMap::new(),
+            closing: Vec::new(),
+            timers: None,
+            stopping_timers: None,
+            writers: Writers::new(&config, &settings, &mailbox)?,
+            metadata: MetadataRefresher::new(cluster, mailbox.clone(), clock::tick()),
+            telemetry: Telemetry::new(config.names.clone()),
+            troubles: Troubles::default(),
+            next_upkeep: Tick::default(),
+            ready: false,
+            config,
+            settings,
+            health,
+            mailbox,
+        })
+    }
+
+    pub fn run(&mut self, inventory: Inventory, inbox: &Receiver<Message>) -> anyhow::Result<()> {
+        self.take_inventory(inventory, clock::now());
+        loop {
+            let now = clock::now();
+            while let Ok(message) = inbox.try_recv() {
+                let then = if let Message::Written(.., wall) = message { Now { wall, ..now } } else { now };
+                self.handle(message, then);
+                // A seek that the core has asked for must be made before anything more is read.
+                self.act(then)?;
+            }
+            let mut unread = Vec::new();
+            for tier in self.consumers.keys().copied().collect::<Vec<_>>() {
+                unread.extend(self.read(tier, now)?.then_some(tier));
+            }
+            let now = clock::now();
+            let wait = self.core.advance(now).min(LONGEST_SLEEP);
+            self.act(now)?;
+            if now.tick >= self.next_upkeep {
+                self.upkeep(now)?;
+            }
+            if self.core.is_stopping() && self.consumers.is_empty() {
+                self.closing.drain(..).for_each(|consumer| drop(consumer.blocking_recv()));
+                self.stopping_timers.take().map(JoinHandle::join);
+                return Ok(());
+            }
+            let unread = unread.into_iter().any(|tier| self.core.wants_records(tier));
+            if !self.mailbox.await_writes(self.core.awaits_writes()) && !unread {
+                std::thread::park_timeout(clock::remaining(now.wall, wait));
+            }
+        }
+    }
+
+    fn handle(&mut self, message: Message, now: Now) {
+        match message {
+            Message::Written(id, outcome, _) => self.written(id, outcome, now),
+            Message::Transacted(Outcome { writes, commit }) => {
+                writes.into_iter().for_each(|(id, outcome)| self.written(id, outcome, now));
+                self.telemetry.transacted(commit.as_ref().err().map(|error| error.reason.as_str()));
+                self.core.handle_transacted(commit, now.tick);
+            }
+            Message::WriterTrouble(trouble) => self.troubles.writer = trouble,
+            Message::Inventory(config, inventory) => {
+                self.metadata.inventory_ended(now.tick);
+                match inventory {
+                    // One taken for an earlier configuration lacks this one's tiers and origins.
+                    Ok(inventory) if Arc::ptr_eq(&config, &self.config) => {
+                        self.take_inventory(inventory, now)
+                    }
+                    Ok(_) => {}
+                    Err(error) => throttled!(warn, "{error}"),
+                }
+            }
+            Message::Logs(logs) => {
+                self.metadata.probe_ended(logs.is_err(), now.tick);
+                self.troubles.cluster = logs.as_ref().err().map(ToString::to_string);
+                for (source, offsets) in logs.into_iter().flatten() {
+                    self.core.handle_log(source, offsets, now.wall);
+                }
+            }
+            Message::Reconfigure(config, inventory) => {
+                self.core.handle_config(config.clone());
+                self.config = config;
+                self.take_inventory(inventory, now);
+            }
+            Message::Pauses(paused) => self.core.handle_pauses(paused),
+            Message::Stop => {
+                self.core.handle_stop();
+                self.next_upkeep = now.tick;
+            }
+        }
+    }
+
+    fn written(&mut self, id: usize, outcome: Result<(), RequestError>, now: Now) {
+        if let (Err(error), Some(topic)) = (&outcome, self.core.destination(id)) {
+            self.telemetry.write_failed(topic, error);
+        }
+        self.core.handle_written(id, outcome.map_err(|error| error.class), now);
+    }
+
+    fn take_inventory(&mut self, inventory: Inventory, now: Now) {
+        let catalog = Arc::new(inventory.catalog());
+        self.timers.iter().for_each(|timers| timers.update(self.config.clone(), catalog.clone()));
+        self.core.handle_catalog(catalog, inventory.tiers(&self.config), now);
+        self.troubles.hazard = check_safety(&self.config, &inventory).err().map(|hazard| hazard.to_string());
+        if let Some(hazard) = &self.troubles.hazard {
+            throttled!(error, "a tier has become unsafe: {hazard}");
+        }
+        (self.metadata.inventory, self.next_upkeep) = (Arc::new(inventory), now.tick);
+    }
+
+    /// Returns whether the consumer may have more, for which no wake-up will come.
+    fn read(&mut self, tier: Tier, now: Now) -> anyhow::Result<bool> {
+        let Some((consumer, polled)) = self.consumers.get_mut(&tier) else { return Ok(false) };
+        consumer.retry_seeks();
+        let congested = !self.core.wants_records(tier);
+        for _ in 0..if congested { usize::from(now.tick >= *polled + CONGESTED_POLL) } else { READ_BATCH } {
+            *polled = now.tick;
+            match consumer.poll() {
+                None => return Ok(false),
+                Some(ConsumerEvent::Record(partition, fetched)) => {
+                    take(&mut self.core, consumer, TierPartition { tier, partition }, fetched, now);
+                    continue;
+                }
+                Some(ConsumerEvent::Group(event)) => {
+                    self.telemetry.group_event(tier, &event);
+                    self.core.handle_group(tier, event, now.tick);
+                }
+                Some(ConsumerEvent::Error(error)) => match error.class {
+                    ErrorClass::Fatal => bail!("the consumer of {} cannot go on: {error}", consumer.topic),
+                    ErrorClass::Forbidden | ErrorClass::Damaged => {
+                        self.core.handle_unreadable(tier, now.tick)
+                    }
+                    _ => continue,
+                },
+            }
+            // What the core makes of it must be done before anything more is read.
+            return self.act(now).map(|()| true);
+        }
+        Ok(true)
+    }
+
+    fn act(&mut self, now: Now) -> anyhow::Result<()> {
+        while let Some(action) = self.core.poll_action() {
+            match action {
+                Action::Write(write) => self.writers.write(&write),
+                Action::Transact(transaction) => {
+                    let groups = transaction
+                        .commits
+                        .iter()
+                        .map(|(tier, _)| self.consumer(*tier).group_metadata())
+                        .collect();
+                    self.writers.transact((transaction, groups))?;
+                }
+                Action::Report(report) => self.telemetry.report(report, now.wall),
+                Action::Pause(source) => self.consumer(source.tier).pause(source.partition),
+                Action::Resume(source, offset) => self.consumer(source.tier).resume(source.partition, offset),
+                Action::Join { tier, batched } => {
+                    let name = self.config.names.tier(tier);
+                    if !self.config.table.levels.contains(&tier) {
+                        info!(
+                            tier = name,
+                            "serving a tier that is not in the table, for as long as its topic exists"
+                        );
+                    }
+                    self.consumers
+                        .insert(tier, (TierConsumer::join(&self.settings, &name, batched)?, now.tick));
+                }
+                Action::Group(tier, GroupAction::Close) => {
+                    self.telemetry.tier(tier, TierStats::default());
+                    self.closing.retain_mut(|consumer| consumer.try_recv() == Err(TryRecvError::Empty));
+                    self.closing.extend(self.consumers.remove(&tier).map(|(consumer, _)| consumer.close()));
+                }
+                Action::Group(tier, action) => {
+                    // A router has come or gone, and its table may have had tiers that this one's has not.
+                    self.metadata.outdated |= matches!(action, GroupAction::Assign(_));
+                    self.telemetry.group_action(tier, &action);
+                    self.consumer(tier).execute(action)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn consumer(&mut self, tier: Tier) -> &mut TierConsumer {
+        &mut self.consumers.get_mut(&tier).expect("the core acts only on tiers that it has joined").0
+    }
+
+    fn upkeep(&mut self, now: Now) -> anyhow::Result<()> {
+        self.next_upkeep = now.tick + UPKEEP_INTERVAL;
+        self.metadata.refresh_due(&self.config, &self.core, now.tick);
+        self.writers.replace_defective(&self.settings, &self.mailbox)?;
+        for (&tier, (consumer, _)) in &self.consumers {
+            // This lets the commit pass transaction markers at the end of a partition.
+            for (partition, position) in consumer.positions() {
+                self.core.handle_position(TierPartition { tier, partition }, position);
+            }
+            self.telemetry.tier(tier, self.core.stats(tier, now.wall));
+        }
+        self.telemetry.memory(self.core.memory_used());
+        self.troubles.timers = self.serve_timers(now)?;
+        self.metadata.outdated |= self.troubles.timers.is_some();
+        let problem = self.core.problem(&self.troubles, now.tick);
+        match (std::mem::replace(&mut self.ready, problem.is_none()), &problem) {
+            (false, None) => info!("ready"),
+            (true, Some(problem)) if !self.core.is_stopping() => info!("not ready: {problem}"),
+            _ => {}
+        }
+        self.health.beat(problem);
+        Ok(())
+    }
+
+    /// Returns what is wrong with the timers.
+    fn serve_timers(&mut self, now: Now) -> anyhow::Result<Option<String>> {
+        let MetadataRefresher { inventory, cluster, .. } = &self.metadata;
+        let missing = inventory.missing_for_timers(&self.config);
+        if self.core.is_stopping() || missing.is_some() {
+            self.stopping_timers = self.timers.take().map(TimerLeader::stop).or(self.stopping_timers.take());
+            return Ok(missing
+                .filter(|_| self.config.max_timers > 0)
+                .map(|name| format!("{name} does not exist")));
+        }
+        let start = || {
+            TimerLeader::start(
+                self.config.clone(),
+                inventory.catalog(),
+                self.settings.clone(),
+                cluster.clone(),
+            )
+        };
+        self.timers.get_or_insert_with(start).publish(now.wall)
+    }
+}
+
+fn take(core: &mut Core, consumer: &TierConsumer, source: TierPartition, fetched: Fetched, now: Now) {
+    // A gap is usually a transaction marker, but it may be what retention has deleted.
+    if core.position(source).is_some_and(|expected| fetched.offset > expected)
+        && let Some(start) = consumer.log_start(source.partition)
+    {
+        core.handle_log_start(source, start.min(fetched.offset));
+    }
+    // A record appended since the clock was read would count as from the future, and be early.
+    let wall = if fetched.timestamp > Some(now.wall) { clock::wall() } else { now.wall };
+    core.handle_record(source, fetched, wall);
+}

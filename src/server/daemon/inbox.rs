@@ -1,0 +1,74 @@
+//! How other threads reach the driver.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, OnceLock};
+use std::thread::Thread;
+
+use crate::kafka;
+use crate::kafka::state::RequestError;
+use crate::protocol::time::Time;
+use crate::server::engine::catalog::Topic;
+use crate::server::engine::config::Config;
+use crate::server::engine::tier::TierPartition;
+use crate::server::engine::transactor::Outcome;
+use crate::server::ops::topics::Inventory;
+
+pub enum Message {
+    /// With the time of the answer.
+    Written(usize, Result<(), RequestError>, Time),
+    Transacted(Outcome),
+    /// Why transactions cannot be started, or that they now can.
+    WriterTrouble(Option<String>),
+    /// With the configuration that it was taken for.
+    Inventory(Arc<Config>, Result<Inventory, kafka::Error>),
+    Reconfigure(Arc<Config>, Inventory),
+    Logs(Result<Vec<(TierPartition, Range<i64>)>, kafka::Error>),
+    /// All the origins that are paused.
+    Pauses(Vec<Topic>),
+    Stop,
+}
+
+/// The sending side. Sending wakes the driver.
+#[derive(Clone)]
+pub struct Mailbox {
+    sender: Sender<Message>,
+    driver: Arc<OnceLock<Thread>>,
+    awaits_writes: Arc<AtomicBool>,
+}
+
+pub fn open() -> (Mailbox, Receiver<Message>) {
+    let (sender, receiver) = mpsc::channel();
+    (Mailbox { sender, driver: Arc::default(), awaits_writes: Arc::default() }, receiver)
+}
+
+impl Mailbox {
+    /// Makes the calling thread the one to wake.
+    pub fn claim(&self) {
+        self.driver.get_or_init(std::thread::current);
+    }
+
+    /// Says whether an acknowledgement is worth waking for; most can wait for the next timer.
+    /// Returns true if that has just become so, and one may have come unannounced.
+    pub fn await_writes(&self, awaits: bool) -> bool {
+        !self.awaits_writes.swap(awaits, SeqCst) && awaits
+    }
+
+    pub fn send(&self, message: Message) {
+        let routine = matches!(message, Message::Written(_, Ok(()), _));
+        // Once the driver has ended, nobody needs to hear.
+        if self.sender.send(message).is_ok()
+            && (!routine || self.awaits_writes.load(SeqCst))
+            && let Some(driver) = self.driver.get()
+        {
+            driver.unpark();
+        }
+    }
+
+    /// Does blocking work on another thread, and sends its result.
+    pub fn spawn(&self, work: impl FnOnce() -> Message + Send + 'static) {
+        let mailbox = self.clone();
+        tokio::task::spawn_blocking(move || mailbox.send(work()));
+    }
+}

@@ -1,0 +1,17 @@
+//! The running router: it connects the engine to Kafka, the clock, signals and the HTTP port.
+
+mod archiving;
+mod driver;
+mod inbox;
+mod leader_session;
+mod metadata;
+mod pausing;
+mod process;
+mod reload;
+mod startup;
+pub mod telemetry;
+mod timer_leader;
+mod writer;
+
+pub use process::Daemon;
+pub use reload::Watched;

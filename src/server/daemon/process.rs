@@ -1,0 +1,123 @@
+//! The running router: its HTTP port, its start, the driver's thread, and its stop.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use tracing::{info, warn};
+
+use super::driver::Driver;
+use super::inbox::{self, Message};
+use super::reload::{Reloader, Watched};
+use super::{archiving, pausing, startup, telemetry};
+use crate::kafka::Settings;
+use crate::kafka::router::Cluster;
+use crate::server::engine::config::Config;
+use crate::server::http::{self, Console, Health};
+
+/// The process ends within this time of a signal, whatever the brokers do.
+const GRACE: Duration = Duration::from_secs(10);
+
+pub struct Daemon {
+    pub config: Arc<Config>,
+    pub settings: Settings,
+    pub cluster: Arc<Cluster>,
+    pub health: Health,
+    pub watched: Option<Watched>,
+}
+
+impl Daemon {
+    /// Routes until SIGTERM, SIGINT or the end of `until`.
+    pub fn run(self, until: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let result = runtime.block_on(self.serve(until));
+        // Requests to a broker that is away may still be waiting.
+        runtime.shutdown_background();
+        result
+    }
+
+    async fn serve(mut self, until: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut stop = std::pin::pin!(async {
+            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, () = until => {} }
+        });
+        let hangup = signal(SignalKind::hangup())?;
+        let (reloaded, config) = watch::channel(self.config.clone());
+        self.listen(config.clone()).await?;
+        telemetry::config_loaded();
+
+        let (inventory, pauses) = tokio::select! {
+            found = startup::wait_for_topics(&self.config, &self.settings, &self.cluster, &self.health) => found?,
+            () = &mut stop => return Ok(()),
+        };
+        let (mailbox, inbox) = inbox::open();
+        let names = self.config.names.clone();
+        pausing::follow(pauses, self.cluster.clone(), self.settings.clone(), names, mailbox.clone());
+        archiving::start(config, self.settings.clone(), self.cluster.clone());
+        if let Some(Watched { file, text }) = self.watched.take() {
+            let reloader = Reloader {
+                file,
+                config: self.config.clone(),
+                cluster: self.cluster.clone(),
+                mailbox: mailbox.clone(),
+                reloaded,
+            };
+            tokio::spawn(reloader.watch(text, hangup));
+        }
+        let mut driver = spawn_blocking({
+            let (Daemon { config, settings, cluster, health, .. }, mailbox) = (self, mailbox.clone());
+            // After an error or a panic the process must end, and dropping a client can block.
+            move || {
+                ManuallyDrop::new(Driver::new(config, settings, cluster, health, mailbox)?)
+                    .run(inventory, &inbox)
+            }
+        });
+        tokio::select! {
+            ended = &mut driver => return ended?,
+            () = &mut stop => mailbox.send(Message::Stop),
+        }
+        info!("stopping");
+        match tokio::time::timeout(GRACE - Duration::from_millis(500), driver).await {
+            Ok(ended) => ended??,
+            Err(_) => warn!("Kafka did not answer in time; the groups will notice that this router has gone"),
+        }
+        info!("stopped");
+        Ok(())
+    }
+
+    async fn listen(&self, config: watch::Receiver<Arc<Config>>) -> anyhow::Result<()> {
+        let address = self.config.listen;
+        let listener = TcpListener::bind(address).await.with_context(|| {
+            format!("cannot listen on {address} (choose another with --listen or [http] listen)")
+        })?;
+        info!(address = %listener.local_addr()?, "serving /metrics, /healthz and /readyz");
+        let metrics = telemetry::install_recorder()?;
+        let mut routes = http::routes(self.health.clone(), metrics.clone());
+        let Daemon { settings, cluster, health, .. } = self;
+        let console =
+            Console { config, settings: settings.clone(), cluster: cluster.clone(), health: health.clone() };
+        match console.routes() {
+            Some(console) => {
+                info!("the console is at http://{}/", listener.local_addr()?);
+                health.serving_console(listener.local_addr()?);
+                routes = routes.merge(console);
+            }
+            None => info!("the console is off, because {address} is not loopback and [http] has no token"),
+        }
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        tokio::spawn(async move {
+            // Histogram samples pile up until this folds them into their buckets.
+            loop {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                metrics.run_upkeep();
+            }
+        });
+        Ok(())
+    }
+}

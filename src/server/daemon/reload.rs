@@ -1,0 +1,101 @@
+//! Takes up a changed configuration file, on SIGHUP or by itself.
+//!
+//! The file is read by its path once a second, so it does not matter whether it was rewritten,
+//! renamed into place, or reached through a symlink that was swapped.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::signal::unix::Signal;
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use tracing::{error, info, warn};
+
+use super::inbox::{Mailbox, Message};
+use super::startup::{Obstacle, prepare};
+use crate::kafka::router::Cluster;
+use crate::server::daemon::telemetry;
+use crate::server::engine::config::{Config, Reload};
+use crate::server::ops::load::ConfigFile;
+
+const POLL: Duration = Duration::from_secs(1);
+/// A changed file must read the same after this, so that half a save is not taken for a table.
+const SETTLE: Duration = Duration::from_millis(300);
+/// How soon a valid file is tried again, if the cluster was not ready for it.
+const RETRY: Duration = Duration::from_secs(5);
+
+/// The file, and the text that the running configuration was read from.
+pub struct Watched {
+    pub file: ConfigFile,
+    pub text: String,
+}
+
+#[derive(Clone)]
+pub struct Reloader {
+    pub file: ConfigFile,
+    pub config: Arc<Config>,
+    pub cluster: Arc<Cluster>,
+    pub mailbox: Mailbox,
+    /// For the console and the archive.
+    pub reloaded: watch::Sender<Arc<Config>>,
+}
+
+impl Reloader {
+    pub async fn watch(mut self, text: String, mut hangup: Signal) {
+        let mut seen = Ok(text);
+        let mut retry_at = None;
+        let mut complaint = None;
+        loop {
+            let asked = tokio::time::timeout(POLL, hangup.recv()).await.is_ok();
+            let text = self.read();
+            if asked || text != seen {
+                tokio::time::sleep(SETTLE).await;
+                if self.read() != text {
+                    continue;
+                }
+                (seen, complaint) = (text, None);
+            } else if retry_at.is_none_or(|at| Instant::now() < at) {
+                continue;
+            }
+            let (reloader, text) = (self.clone(), seen.clone());
+            let applied = spawn_blocking(move || reloader.apply(&text.map_err(anyhow::Error::msg)?)).await;
+            retry_at = None;
+            match applied.map_err(anyhow::Error::from).flatten() {
+                Ok(config) => self.config = config,
+                Err(error) => {
+                    retry_at = error.is::<Obstacle>().then(|| Instant::now() + RETRY);
+                    let reason = format!("{error:#}");
+                    if complaint.replace(reason.clone()).as_ref() != Some(&reason) {
+                        error!(reason, "the configuration was rejected; the old one keeps running");
+                        telemetry::config_rejected();
+                    }
+                }
+            }
+        }
+    }
+
+    fn read(&self) -> Result<String, String> {
+        self.file.read().map_err(|error| format!("{error:#}"))
+    }
+
+    fn apply(&self, text: &str) -> anyhow::Result<Arc<Config>> {
+        let Reload { config, changes, needs_restart } = self.config.reload(self.file.parse(text)?.0);
+        let config = Arc::new(config);
+        if changes.is_empty() {
+            info!("the configuration was read again; nothing changes");
+        } else {
+            let inventory = prepare(&self.cluster, &config)?;
+            self.mailbox.send(Message::Reconfigure(config.clone(), inventory));
+            info!(changes = changes.join("; "), "the configuration was reloaded");
+        }
+        if !needs_restart.is_empty() {
+            warn!(
+                keys = needs_restart.join(" "),
+                "these keys have changed, and need a restart to take effect"
+            );
+        }
+        self.reloaded.send_replace(config.clone());
+        telemetry::config_applied(!needs_restart.is_empty());
+        Ok(config)
+    }
+}

@@ -1,0 +1,380 @@
+//! Turns the core's reports into metrics and log lines.
+//!
+//! Neither ever carries a key, a value or a secret. Labels are bounded: an origin is named only if it exists and is allowed, and only so many are.
+
+use foldhash::{HashMap, HashSet};
+use metrics::{
+    Counter, Histogram, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram,
+};
+use metrics_exporter_prometheus::{BuildError, PrometheusBuilder, PrometheusHandle};
+use tracing::{debug, error, info, warn};
+
+use crate::kafka::logs::throttled;
+use crate::kafka::state::{ErrorClass, GroupAction, GroupEvent, RequestError, TopicPartition};
+use crate::protocol::headers::{Cause, Contract, Name, exception, value};
+use crate::protocol::time::Time;
+use crate::server::engine::catalog::Topic;
+use crate::server::engine::config::{Names, Tier};
+use crate::server::engine::route::{Failure, Move, RoutedRecord, Step};
+use crate::server::engine::tier::{Report, TierPartition, TierStats};
+
+const RECORDS: &str = "retry_router_records_total";
+const DELIVERIES: &str = "retry_router_deliveries_total";
+const DEAD_LETTERS: &str = "retry_router_dead_letters_total";
+const LATENESS: &str = "retry_router_lateness_seconds";
+const WAITING: &str = "retry_router_waiting_records";
+const OVERDUE: &str = "retry_router_overdue_seconds";
+const OVERDUE_RECORDS: &str = "retry_router_overdue_records";
+const FAILURES: &str = "retry_router_failures_total";
+const LAST_RETRIES: &str = "retry_router_last_retries_total";
+const ARCHIVED: &str = "retry_router_archived_total";
+const ARCHIVE_MISSED: &str = "retry_router_archive_missed_total";
+const ARCHIVE_BEHIND: &str = "retry_router_archive_behind_seconds";
+const PARTITIONS: &str = "retry_router_partitions";
+const HELD: &str = "retry_router_held_bytes";
+const FAILED_WRITES: &str = "retry_router_failed_writes_total";
+const FAILED_COMMITS: &str = "retry_router_failed_commits_total";
+const LOST: &str = "retry_router_lost_records_total";
+const TRANSACTIONS: &str = "retry_router_transactions_total";
+const PAUSED: &str = "retry_router_paused";
+const TIMERS: &str = "retry_router_timers";
+const TIMER_EVENTS: &str = "retry_router_timer_events_total";
+const RELOADS: &str = "retry_router_config_reloads_total";
+const REJECTED: &str = "retry_router_config_rejected";
+const NEEDS_RESTART: &str = "retry_router_config_needs_restart";
+
+const LATENESS_BUCKETS: [f64; 16] =
+    [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, 3600.0];
+const MAX_TOPIC_LABELS: usize = 1000;
+/// Pairs of an origin and an exception.
+const MAX_FAILURE_LABELS: usize = 200;
+/// Higher counts are reported as this one.
+const MAX_COUNT_LABEL: u64 = 20;
+/// Neither can be a topic's name.
+const UNKNOWN: &str = "(unknown)";
+const OTHER: &str = "(other)";
+const NONE: &str = "(none)";
+
+pub fn install_recorder() -> Result<PrometheusHandle, BuildError> {
+    let handle = PrometheusBuilder::new().set_buckets(&LATENESS_BUCKETS)?.install_recorder()?;
+    describe_counter!(RECORDS, "Records written out of a tier, by where they went.");
+    describe_counter!(DELIVERIES, "Records returned to their origin, by the retry_count they carry.");
+    describe_counter!(DEAD_LETTERS, "Dead letters written, by cause.");
+    describe_histogram!(LATENESS, "From a record's due time to its origin's acknowledgement.");
+    describe_gauge!(WAITING, "Records waiting in this router's partitions of a tier.");
+    describe_gauge!(OVERDUE, "How long ago the oldest waiting record should have left. Alert on this.");
+    describe_gauge!(OVERDUE_RECORDS, "At least this many records are over a second overdue.");
+    describe_counter!(FAILURES, "Failures that applications handed over, by the start of their reason.");
+    describe_counter!(LAST_RETRIES, "Failures whose next retry is at or past 80% of their limit.");
+    describe_counter!(ARCHIVED, "Dead letters that this router put into the archive.");
+    describe_counter!(
+        ARCHIVE_MISSED,
+        "Offsets of dead-letter topics that were deleted before they were archived."
+    );
+    describe_gauge!(ARCHIVE_BEHIND, "How long ago the archive last had every dead letter.");
+    describe_gauge!(PARTITIONS, "This router's partitions of a tier, reading or paused.");
+    describe_gauge!(HELD, "Memory taken by held records.");
+    describe_counter!(
+        FAILED_WRITES,
+        "Writes that were not acknowledged. Each is tried again or dead-lettered."
+    );
+    describe_counter!(FAILED_COMMITS, "Offset commits that failed. Each is tried again.");
+    describe_counter!(LOST, "Offsets that retention deleted before the router read them.");
+    describe_counter!(TRANSACTIONS, "Transactions, with exactly-once, by how they ended.");
+    describe_gauge!(PAUSED, "1 while an origin is paused, with who did it and why.");
+    describe_gauge!(TIMERS, "Live timers, on the router that keeps them; 0 on the others.");
+    describe_counter!(TIMER_EVENTS, "Records of the timers' topic, by what each did.");
+    describe_counter!(RELOADS, "Changes of the configuration file, applied or rejected.");
+    describe_gauge!(REJECTED, "1 while the configuration file is not the one that is running.");
+    describe_gauge!(NEEDS_RESTART, "1 while the file has changes that only a restart takes up.");
+    Ok(handle)
+}
+
+pub fn config_loaded() {
+    gauge!(REJECTED).set(0);
+    gauge!(NEEDS_RESTART).set(0);
+}
+
+pub fn config_applied(needs_restart: bool) {
+    gauge!(REJECTED).set(0);
+    gauge!(NEEDS_RESTART).set(u8::from(needs_restart));
+    counter!(RELOADS, "outcome" => "applied").increment(1);
+}
+
+pub fn config_rejected() {
+    gauge!(REJECTED).set(1);
+    counter!(RELOADS, "outcome" => "rejected").increment(1);
+}
+
+/// Only `pause` makes these labels, so they grow by one for each pause at the most.
+pub fn paused(origin: &str, by: &str, reason: &str, paused: bool) {
+    gauge!(PAUSED, "origin" => origin.to_owned(), "by" => by.to_owned(), "reason" => reason.to_owned())
+        .set(u8::from(paused));
+}
+
+pub fn archived(stored: u64, missed: u64) {
+    counter!(ARCHIVED).increment(stored);
+    counter!(ARCHIVE_MISSED).increment(missed);
+}
+
+pub fn archive_behind(by: std::time::Duration) {
+    gauge!(ARCHIVE_BEHIND).set(by);
+}
+
+pub fn lost(tier: String, partition: usize, offsets: std::ops::Range<i64>) {
+    let count = (offsets.end - offsets.start).unsigned_abs();
+    error!(
+        tier,
+        partition,
+        first_offset = offsets.start,
+        count,
+        "records were deleted before they were delivered; check the tier's retention"
+    );
+    counter!(LOST, "tier" => tier).increment(count);
+}
+
+/// Unread records of the timers' topic are overdue as those of a tier are.
+pub fn timers(topic: &str, live: usize, behind: std::time::Duration) {
+    gauge!(TIMERS).set(live as f64);
+    gauge!(OVERDUE, "tier" => topic.to_owned()).set(behind);
+}
+
+pub fn timer_events(event: &'static str, count: u64) {
+    counter!(TIMER_EVENTS, "event" => event).increment(count);
+}
+
+pub struct Telemetry {
+    names: Names,
+    labelled: HashSet<Topic>,
+    unknown: Topic,
+    other: Topic,
+    // Looking a series up by its labels costs more than routing a record, so these are kept.
+    records: HashMap<(Tier, Topic, Move), Counter>,
+    deliveries: HashMap<(Topic, u64), Counter>,
+    dead_letters: HashMap<(Topic, Cause), Counter>,
+    failures: HashMap<(Topic, String), Counter>,
+    last_retries: HashMap<Topic, Counter>,
+    lateness: HashMap<Tier, Histogram>,
+}
+
+impl Telemetry {
+    pub fn new(names: Names) -> Telemetry {
+        Telemetry {
+            names,
+            labelled: HashSet::default(),
+            unknown: UNKNOWN.into(),
+            other: OTHER.into(),
+            records: HashMap::default(),
+            deliveries: HashMap::default(),
+            dead_letters: HashMap::default(),
+            failures: HashMap::default(),
+            last_retries: HashMap::default(),
+            lateness: HashMap::default(),
+        }
+    }
+
+    pub fn report(&mut self, report: Report, now: Time) {
+        let at = |TierPartition { tier, partition }| (self.names.tier(tier), partition);
+        match report {
+            Report::Written { source, offset, step, routed, origin_exists } => {
+                self.log_decision(source, offset, &step, &routed);
+                self.count(source.tier, step.kind, &routed, origin_exists, now);
+            }
+            Report::Stuck { source, offset } => throttled!(
+                error,
+                tier = at(source).0,
+                partition = source.partition,
+                offset,
+                "no topic takes this record; it stays uncommitted and is tried again"
+            ),
+            Report::Lost { source, offsets } => {
+                let (tier, partition) = at(source);
+                lost(tier, partition, offsets);
+            }
+            Report::StartedLate { source, offset } => {
+                let (tier, partition) = at(source);
+                warn!(
+                    tier,
+                    partition,
+                    offset,
+                    "the group has no commit, and earlier offsets are already deleted; starting here"
+                );
+            }
+            Report::Truncated { source, offset } => {
+                let (tier, partition) = at(source);
+                error!(
+                    tier,
+                    partition, offset, "the log was truncated or recreated; reading again from here"
+                );
+            }
+            Report::Abandoned { source } => {
+                let (tier, partition) = at(source);
+                warn!(
+                    tier,
+                    partition,
+                    "gave the partition up before its last commit; some records may be delivered twice"
+                );
+            }
+        }
+    }
+
+    pub fn write_failed(&mut self, topic: &Topic, error: &RequestError) {
+        let reason = match error.class {
+            ErrorClass::Refused => "refused",
+            ErrorClass::Missing | ErrorClass::Forbidden => "denied",
+            ErrorClass::Aborted | ErrorClass::Implicated => return,
+            _ => "unavailable",
+        };
+        throttled!(warn, topic = &**topic, reason, %error, "a write failed");
+        counter!(FAILED_WRITES, "topic" => self.label(topic), "reason" => reason).increment(1);
+    }
+
+    pub fn group_event(&self, tier: Tier, event: &GroupEvent) {
+        let tier = self.names.tier(tier);
+        match event {
+            GroupEvent::Revoked { partitions, .. } => {
+                info!(tier, partitions = ?numbers(partitions), "giving up partitions")
+            }
+            GroupEvent::Lost(_) => warn!(tier, "dropped from the group; joining again"),
+            GroupEvent::CommitsRead(_, Err(error)) => {
+                throttled!(warn, "cannot read the commits of the group {tier}: {error}; trying again")
+            }
+            GroupEvent::Committed(_, Err(error)) => {
+                throttled!(warn, tier, error = error.reason, "a commit failed, and will be tried again");
+                counter!(FAILED_COMMITS, "tier" => tier).increment(1);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn group_action(&self, tier: Tier, action: &GroupAction) {
+        if let GroupAction::Assign(starts) = action
+            && !starts.is_empty()
+        {
+            let partitions = numbers(starts.iter().map(|(partition, _)| partition));
+            info!(tier = self.names.tier(tier), ?partitions, "took partitions");
+        }
+    }
+
+    /// `failure` is why it was not committed.
+    pub fn transacted(&self, failure: Option<&str>) {
+        if let Some(error) = failure {
+            throttled!(warn, error, "a transaction failed; what it did not write will be tried again");
+        }
+        counter!(TRANSACTIONS, "outcome" => if failure.is_some() { "failed" } else { "committed" })
+            .increment(1);
+    }
+
+    pub fn tier(&self, tier: Tier, stats: TierStats) {
+        let tier = self.names.tier(tier);
+        gauge!(WAITING, "tier" => tier.clone()).set(stats.waiting as f64);
+        gauge!(OVERDUE, "tier" => tier.clone()).set(stats.overdue);
+        gauge!(OVERDUE_RECORDS, "tier" => tier.clone()).set(stats.overdue_records as f64);
+        gauge!(PARTITIONS, "tier" => tier.clone(), "state" => "reading")
+            .set((stats.partitions - stats.paused) as f64);
+        gauge!(PARTITIONS, "tier" => tier.clone(), "state" => "paused").set(stats.paused as f64);
+        // A counter that appears only with its first event would hide that event from `increase`.
+        counter!(LOST, "tier" => tier.clone()).increment(0);
+        counter!(FAILED_COMMITS, "tier" => tier).increment(0);
+    }
+
+    pub fn memory(&self, bytes: usize) {
+        gauge!(HELD).set(bytes as f64);
+    }
+
+    fn count(&mut self, tier: Tier, kind: Move, routed: &RoutedRecord, origin_exists: bool, now: Time) {
+        let origin = match &routed.origin {
+            Some(origin) if origin_exists => self.label(origin),
+            _ => self.unknown.clone(),
+        };
+        if let Some(failure) = routed.failure {
+            self.count_failure(&origin, failure, routed);
+        }
+        let name = || self.names.tier(tier);
+        let records =
+            || counter!(RECORDS, "tier" => name(), "origin" => origin.clone(), "outcome" => outcome(kind));
+        self.records.entry((tier, origin.clone(), kind)).or_insert_with(records).increment(1);
+        match (kind, routed.cause) {
+            (Move::Deliver, _) => {
+                let count = routed.retry_count.min(MAX_COUNT_LABEL);
+                let series =
+                    || counter!(DELIVERIES, "origin" => origin.clone(), "retry_count" => count.to_string());
+                self.deliveries.entry((origin.clone(), count)).or_insert_with(series).increment(1);
+                let lateness =
+                    self.lateness.entry(tier).or_insert_with(|| histogram!(LATENESS, "tier" => name()));
+                lateness.record(now.since(routed.note.expected_at()));
+            }
+            (Move::DeadLetter, Some(cause)) => {
+                let series = || counter!(DEAD_LETTERS, "origin" => origin.clone(), "cause" => cause.as_str());
+                self.dead_letters.entry((origin.clone(), cause)).or_insert_with(series).increment(1);
+            }
+            _ => {}
+        }
+    }
+
+    fn count_failure(&mut self, origin: &Topic, failure: Failure, routed: &RoutedRecord) {
+        let reason = Contract::of(&routed.record).bytes(Name::FailureReason);
+        let label = reason.and_then(|reason| exception(&String::from_utf8_lossy(reason)));
+        let mut key = (origin.clone(), label.unwrap_or_else(|| NONE.to_owned()));
+        if self.failures.len() >= MAX_FAILURE_LABELS && !self.failures.contains_key(&key) {
+            key.1 = OTHER.to_owned();
+        }
+        let series = |(origin, label): &(Topic, String)| counter!(FAILURES, "origin" => origin.clone(), "exception" => label.clone());
+        self.failures.entry(key).or_insert_with_key(series).increment(1);
+        if failure.nearly_exhausted {
+            let series = || counter!(LAST_RETRIES, "origin" => origin.clone());
+            self.last_retries.entry(origin.clone()).or_insert_with(series).increment(1);
+        }
+    }
+
+    fn log_decision(&self, source: TierPartition, offset: i64, step: &Step, routed: &RoutedRecord) {
+        if let (Move::Defer, Some(cause)) = (step.kind, routed.cause) {
+            throttled!(
+                error,
+                tier = self.names.tier(source.tier),
+                partition = source.partition,
+                offset,
+                cause = cause.as_str(),
+                "no dead-letter topic takes this record; it waits in the tiers until one does (`retry-router setup` creates them)"
+            );
+        }
+        debug!(
+            tier = self.names.tier(source.tier),
+            partition = source.partition,
+            offset,
+            origin = routed.origin.as_deref(),
+            business_id = Contract::of(&routed.record).bytes(Name::BusinessId).map(value::escape),
+            retry_count = routed.retry_count,
+            due = %routed.note.due,
+            cause = routed.cause.map(Cause::as_str),
+            to = &*step.topic,
+            "{}",
+            outcome(step.kind)
+        );
+    }
+
+    fn label(&mut self, topic: &Topic) -> Topic {
+        if !self.labelled.contains(topic) {
+            if self.labelled.len() >= MAX_TOPIC_LABELS {
+                return self.other.clone();
+            }
+            self.labelled.insert(topic.clone());
+        }
+        topic.clone()
+    }
+}
+
+fn outcome(kind: Move) -> &'static str {
+    match kind {
+        Move::Deliver => "delivered",
+        Move::Hop | Move::ToLimiter => "hopped",
+        Move::Throttle => "throttled",
+        Move::Hold => "held",
+        Move::Defer => "deferred",
+        Move::DeadLetter => "dead_lettered",
+    }
+}
+
+fn numbers<'a>(partitions: impl IntoIterator<Item = &'a TopicPartition>) -> Vec<usize> {
+    partitions.into_iter().map(|of| of.partition).collect()
+}

@@ -1,0 +1,97 @@
+//! What is valid in a policy and yet unlikely to be meant. Each warning is certain: where it
+//! cannot be told whether two globs overlap, they are taken to.
+
+use std::time::Duration;
+
+use super::{Config, ConfigError, Policy, origins};
+use crate::protocol::headers::value::is_topic_name;
+use crate::protocol::time::whole_units;
+
+/// Each hop is a write of the whole record.
+const MANY_HOPS: u64 = 100;
+
+impl Config {
+    pub fn warnings(&self) -> Vec<ConfigError> {
+        let mut warnings = Vec::new();
+        for (index, policy) in self.policies.listed.iter().enumerate() {
+            let found = [
+                self.never_matches(index).map(|why| format!("can never match: {why}")),
+                self.returns_nowhere(policy),
+                self.hops_too_often(policy),
+            ];
+            warnings.extend(found.into_iter().flatten().map(|what| ConfigError {
+                line: Some(policy.line),
+                message: format!("the policy for {} {what}", policy.origin),
+            }));
+        }
+        warnings
+    }
+
+    fn never_matches(&self, index: usize) -> Option<String> {
+        let policies = &self.policies;
+        let glob = &policies.listed[index].origin;
+        let comes_first = |earlier: &Policy| format!("that of line {} comes first", earlier.line);
+        if is_topic_name(glob) {
+            return match self.allows(glob, &Default::default()) {
+                Err(why) => Some(format!("it {why}")),
+                Ok(()) => (policies.position(glob) != Some(index)).then(|| comes_first(policies.of(glob))),
+            };
+        }
+        if let Some(earlier) = policies.listed[..index].iter().find(|earlier| covers(&earlier.origin, glob)) {
+            return Some(comes_first(earlier));
+        }
+        let by_name = || self.origins.named.iter().any(|name| policies.position(name) == Some(index));
+        (!self.may_allow_by_glob(glob) && !by_name())
+            .then(|| "nothing in `origins` is left for it".to_owned())
+    }
+
+    /// Whether a glob in `origins` may allow some topic that matches `glob`.
+    fn may_allow_by_glob(&self, glob: &str) -> bool {
+        let reserved = glob.starts_with('_') || self.names.is_own(glob);
+        !reserved && self.origins.patterns.iter().any(|pattern| may_overlap(pattern, glob))
+    }
+
+    fn returns_nowhere(&self, policy: &Policy) -> Option<String> {
+        let topics = policy.return_topic(&policy.origin, "*")?;
+        let matcher = origins::glob(&topics).ok()?.compile_matcher();
+        let by_name = self.origins.named.iter().any(|name| matcher.is_match(name));
+        (!by_name && !self.may_allow_by_glob(&topics)).then(|| {
+            format!(
+                "returns records to {topics}, which `origins` does not allow, so they would be dead letters"
+            )
+        })
+    }
+
+    fn hops_too_often(&self, policy: &Policy) -> Option<String> {
+        let hops = |delay: Duration| self.table.path(delay).map(|(_, stays)| stays).sum::<u64>() - 1;
+        let delays = (0..policy.retries).filter_map(|made| policy.delay(made));
+        let worst = delays.max_by_key(|&delay| hops(delay)).filter(|&delay| hops(delay) > MANY_HOPS)?;
+        Some(format!("takes {} hops to wait {}; add a level nearer to that", hops(worst), whole_units(worst)))
+    }
+}
+
+const SPECIAL: [char; 6] = ['*', '?', '[', ']', '{', '}'];
+
+/// Whether `wide` matches whatever `narrow` does. A `*` in the one can stand for the other's wildcards.
+fn covers(wide: &str, narrow: &str) -> bool {
+    let plain = !wide.contains(['?', '[', '{']) && !narrow.contains(['[', '{']);
+    wide == narrow
+        || wide == "*"
+        || plain && origins::glob(wide).is_ok_and(|glob| glob.compile_matcher().is_match(narrow))
+}
+
+/// False only if their fixed starts or their fixed ends disagree, or a name is too short for them.
+fn may_overlap(one: &str, other: &str) -> bool {
+    fn start(glob: &str) -> &str {
+        glob.split(SPECIAL).next().unwrap_or_default()
+    }
+    fn end(glob: &str) -> &str {
+        glob.rsplit(SPECIAL).next().unwrap_or_default()
+    }
+    let fits = |glob: &str, rival: &str| {
+        let open = rival.contains(SPECIAL);
+        (start(rival).starts_with(start(glob)) || open && start(glob).starts_with(start(rival)))
+            && (end(rival).ends_with(end(glob)) || open && end(glob).ends_with(end(rival)))
+    };
+    fits(one, other) && fits(other, one)
+}

@@ -1,0 +1,103 @@
+//! The keys of the archive and the console. Either may hold a secret.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::kafka::expand;
+use super::text::{ConfigError, DAY, FileText, LONG_TIME, Text};
+
+const DEFAULT_FILE: &str = "dead-letters.db";
+const MIN_TOKEN_LENGTH: usize = 16;
+
+type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+#[derive(Clone, Debug)]
+pub struct ArchiveConfig {
+    pub database: Database,
+    /// The file names it. The default one is for commands alone, so that `run` needs no disk.
+    pub named: bool,
+    pub keep_resolved: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Database {
+    File(PathBuf),
+    Server(Secret),
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[redacted]")
+    }
+}
+
+/// Without the user, the password and the parameters.
+impl fmt::Display for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Database::File(path) => write!(f, "sqlite:{}", path.display()),
+            Database::Server(Secret(url)) => {
+                let (scheme, rest) = url.split_once("://").unwrap_or_default();
+                // With an @ after a ?, there is no telling which part is the password.
+                let (before, parameters) = rest.split_once('?').unwrap_or((rest, ""));
+                let place = before.rsplit('@').next().filter(|_| !parameters.contains('@'));
+                write!(f, "{scheme}://{}", place.unwrap_or("..."))
+            }
+        }
+    }
+}
+
+impl FileText<'_> {
+    pub(super) fn archive(
+        self,
+        url: Option<&Text>,
+        keep_resolved: Option<&Text>,
+        env: Env<'_>,
+    ) -> Result<ArchiveConfig, ConfigError> {
+        let keep_resolved =
+            keep_resolved.map(|text| self.duration("keep_resolved", text, LONG_TIME)).transpose()?;
+        let database = url.map(|text| self.database(text, env)).transpose()?;
+        Ok(ArchiveConfig {
+            named: database.is_some(),
+            database: database.unwrap_or_else(|| Database::File(DEFAULT_FILE.into())),
+            keep_resolved: keep_resolved.unwrap_or(DAY * 30),
+        })
+    }
+
+    fn database(self, text: &Text, env: Env<'_>) -> Result<Database, ConfigError> {
+        let fail = |why: &str| self.error(text.span(), format!("`archive` {why}"));
+        let url = expand(text.get_ref(), env).map_err(|why| fail(&why))?;
+        match url.trim().split_once(':').unwrap_or_default() {
+            ("sqlite", path) => match path.strip_prefix("//").unwrap_or(path) {
+                path if path.is_empty() || path == ":memory:" || path.contains('?') => {
+                    Err(fail("needs a file and takes no parameters, like \"sqlite:dead-letters.db\""))
+                }
+                path => Ok(Database::File(path.into())),
+            },
+            ("mysql" | "mariadb" | "postgres" | "postgresql", rest) if rest.starts_with("//") => {
+                Ok(Database::Server(Secret(url.trim().to_owned())))
+            }
+            _ => Err(fail("takes \"sqlite:FILE\", or a URL that starts with mysql:// or postgres://")),
+        }
+    }
+
+    pub(super) fn token(self, text: &Text, env: Env<'_>) -> Result<Secret, ConfigError> {
+        let fail = |why: &str| self.error(text.span(), format!("`token` {why}"));
+        let token = expand(text.get_ref(), env).map_err(|why| fail(&why))?.trim().to_owned();
+        if token.len() < MIN_TOKEN_LENGTH || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            let rule = format!("takes {MIN_TOKEN_LENGTH} or more ASCII characters, and no spaces");
+            return Err(fail(&format!("{rule}; `openssl rand -hex 16` makes one")));
+        }
+        Ok(Secret(token))
+    }
+}

@@ -1,0 +1,82 @@
+//! What differs between two configurations, and which of it a running router can take up.
+
+use bytesize::ByteSize;
+
+use super::{Config, Policy, Property, Tier};
+use crate::protocol::time::whole_units;
+
+pub struct Reload {
+    /// The new configuration, with the old values of the keys that need a restart.
+    pub config: Config,
+    /// `key: old -> new`, for each key that changes now.
+    pub changes: Vec<String>,
+    /// Only their names: some are secrets.
+    pub needs_restart: Vec<String>,
+}
+
+impl Config {
+    pub fn reload(&self, mut new: Config) -> Reload {
+        let mut needs_restart = Vec::new();
+        for (key, differs) in [
+            ("prefix", new.names.prefix != self.names.prefix),
+            ("guarantee", new.guarantee != self.guarantee),
+            ("http.listen", new.listen != self.listen),
+            ("http.token", new.token != self.token),
+        ] {
+            needs_restart.extend(differs.then(|| key.to_owned()));
+        }
+        let lacks = |all: &[Property], one: &Property| {
+            !all.iter().any(|p| (&p.key, &p.value) == (&one.key, &one.value))
+        };
+        let properties = self.kafka.iter().chain(&new.kafka);
+        let changed =
+            properties.filter(|property| lacks(&self.kafka, property) || lacks(&new.kafka, property));
+        needs_restart.extend(changed.map(|property| format!("kafka.{}", property.key)));
+        needs_restart.sort();
+        needs_restart.dedup();
+
+        new.names.prefix.clone_from(&self.names.prefix);
+        (new.guarantee, new.listen) = (self.guarantee, self.listen);
+        let config = Config { kafka: self.kafka.clone(), token: self.token.clone(), ..new };
+        let pairs = self.live_values().into_iter().zip(config.live_values());
+        let changes = pairs
+            .filter(|(old, new)| old != new)
+            .map(|((key, old), (_, new))| format!("{key}: {old} -> {new}"));
+        Reload { changes: changes.chain(self.policy_changes(&config)).collect(), config, needs_restart }
+    }
+
+    /// By position, because their order matters.
+    fn policy_changes(&self, new: &Config) -> Vec<String> {
+        let (old, new) = (&self.policies.listed, &new.policies.listed);
+        let changes = (0..old.len().max(new.len())).filter_map(|index| {
+            let [old, new] =
+                [old, new].map(|all| all.get(index).map_or("none".to_owned(), Policy::to_string));
+            (old != new).then(|| format!("policy {}: {old} -> {new}", index + 1))
+        });
+        changes.collect()
+    }
+
+    fn live_values(&self) -> Vec<(&'static str, String)> {
+        vec![
+            ("levels", self.table.levels.iter().map(Tier::to_string).collect::<Vec<_>>().join(" ")),
+            ("entry", self.table.entry.to_string()),
+            ("origins", self.origins.entries().join(" ")),
+            ("max_delay", whole_units(self.max_delay)),
+            ("max_timers", self.max_timers.to_string()),
+            ("memory", ByteSize(self.memory as u64).to_string()),
+            ("topics.create", self.topics.create.to_string()),
+            ("topics.partitions", self.topics.partitions.to_string()),
+            (
+                "topics.replication",
+                self.topics.replication.map_or("default".to_owned(), |count| count.to_string()),
+            ),
+            ("dead_letters.topic", self.names.dead_letter_pattern.clone()),
+            ("dead_letters.retention", whole_units(self.dead_letter_retention)),
+            (
+                "dead_letters.archive",
+                if self.archive.named { self.archive.database.to_string() } else { "none".into() },
+            ),
+            ("dead_letters.keep_resolved", whole_units(self.archive.keep_resolved)),
+        ]
+    }
+}

@@ -1,0 +1,255 @@
+//! The configuration as typed, and the checks that turn it into a [`Config`].
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::{DeTable, Deserializer};
+
+use super::names::PLACEHOLDER;
+use super::policy_file::{PolicyReader, PolicySection};
+use super::text::{DAY, FileText, LONG_TIME, Text};
+use super::{Config, ConfigError, Guarantee, Names, Origins, Table, Tier, TopicDefaults, kafka, nearest};
+use crate::protocol::headers::value::is_topic_name;
+
+pub const MAX_FILE_BYTES: usize = 1 << 20;
+const MAX_LEVELS: usize = 64;
+const MAX_ORIGINS: usize = 10_000;
+const MAX_TIMERS: usize = 10_000_000;
+/// A tier's name must leave room for the rest of a commit's metadata.
+const MAX_PREFIX_LENGTH: usize = 100;
+const LEVEL: RangeInclusive<Duration> = Duration::from_millis(100)..=DAY.saturating_mul(30);
+const MEMORY: RangeInclusive<ByteSize> = ByteSize::mib(1)..=ByteSize::gib(64);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    levels: Option<Spanned<Vec<Text>>>,
+    origins: Option<Spanned<Vec<Text>>>,
+    entry: Option<Text>,
+    prefix: Option<Text>,
+    #[serde(default)]
+    guarantee: Guarantee,
+    max_delay: Option<Text>,
+    max_timers: Option<Spanned<i64>>,
+    memory: Option<Text>,
+    /// Read by [`kafka::properties`]; listed so that a misspelt section finds it.
+    #[serde(rename = "kafka")]
+    _kafka: Option<serde::de::IgnoredAny>,
+    #[serde(default)]
+    topics: TopicsSection,
+    #[serde(default)]
+    dead_letters: DeadLettersSection,
+    #[serde(default)]
+    http: HttpSection,
+    #[serde(default)]
+    policy: Vec<PolicySection>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [topics] section")]
+struct TopicsSection {
+    create: Option<bool>,
+    partitions: Option<Spanned<i64>>,
+    replication: Option<Spanned<i64>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [dead_letters] section")]
+struct DeadLettersSection {
+    topic: Option<Text>,
+    retention: Option<Text>,
+    archive: Option<Text>,
+    keep_resolved: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an [http] section")]
+struct HttpSection {
+    listen: Option<Text>,
+    token: Option<Text>,
+}
+
+impl Config {
+    /// Reads a configuration file's text; `env` looks up `${VAR}`.
+    pub fn parse(text: &str, env: &dyn Fn(&str) -> Option<String>) -> Result<Config, ConfigError> {
+        let file_text = FileText(text);
+        let mut root = DeTable::parse(text).map_err(|error| file_text.explain(&error))?;
+        let kafka = match root.get_mut().remove("kafka") {
+            Some(section) => kafka::properties(&section, file_text, env)?,
+            None => Vec::new(),
+        };
+        let file = File::deserialize(Deserializer::from(root)).map_err(|error| file_text.explain(&error))?;
+
+        let names = file_text.names(&file)?;
+        let table = file_text.table(&file)?;
+        let max_delay = file_text.max_delay(&file, &table)?;
+        Ok(Config {
+            guarantee: file.guarantee,
+            origins: file_text.origins(&file, &names)?,
+            policies: PolicyReader { file_text, table: &table, names: &names, max_delay }
+                .read(&file.policy)?,
+            max_delay,
+            max_timers: file_text.number("max_timers", file.max_timers, 0..=MAX_TIMERS)?.unwrap_or(0),
+            memory: file_text.memory(file.memory.as_ref())?,
+            topics: TopicDefaults {
+                create: file.topics.create.unwrap_or(true),
+                partitions: file_text.number("partitions", file.topics.partitions, 1..=10_000)?.unwrap_or(6),
+                replication: file_text.number("replication", file.topics.replication, 1..=32)?,
+            },
+            dead_letter_retention: match &file.dead_letters.retention {
+                Some(text) => file_text.duration("retention", text, LONG_TIME)?,
+                None => DAY * 7,
+            },
+            archive: file_text.archive(
+                file.dead_letters.archive.as_ref(),
+                file.dead_letters.keep_resolved.as_ref(),
+                env,
+            )?,
+            listen: file_text.listen(file.http.listen.as_ref())?,
+            token: file.http.token.as_ref().map(|text| file_text.token(text, env)).transpose()?,
+            table,
+            names,
+            kafka,
+        })
+    }
+}
+
+fn missing(key: &str, example: &str) -> ConfigError {
+    let message = format!("`{key}` is missing; add a line like {key} = {example} above the first [section]");
+    ConfigError { line: None, message }
+}
+
+impl FileText<'_> {
+    /// Says what the parser said without quoting the line, which may hold a password.
+    fn explain(self, error: &toml::de::Error) -> ConfigError {
+        let said = error.message().trim();
+        let line = error.span().map(|span| self.line(span));
+        let text = line.and_then(|line| self.0.lines().nth(line - 1)).unwrap_or_default();
+        let message = if said.starts_with("unknown field") {
+            let mut keys = said.split('`').skip(1).step_by(2);
+            let unknown = keys.next().unwrap_or_default();
+            let meant = nearest(unknown, keys).unwrap_or_default();
+            format!("unknown key `{}`; the nearest valid key here is `{meant}`", unknown.escape_debug())
+        } else if said.ends_with("expected a string") {
+            format!("{said} in quotes, with its unit if it has one, like \"30s\" or \"64MiB\"")
+        } else if said.ends_with("expected f64") {
+            said.replace("f64", "a number without quotes or a unit")
+        } else if said.ends_with("map, expected a sequence") && text.contains("policy") {
+            "each policy starts with [[policy]], in double brackets".to_owned()
+        } else if said.ends_with("expected a sequence") {
+            format!("{said} in brackets, like [\"a\", \"b\"]")
+        } else if text.contains(['\u{a0}', '“', '”', '‘', '’']) {
+            format!("{said}; the line has a no-break space or curly quotes, so type it again with plain ones")
+        } else {
+            said.to_owned()
+        };
+        ConfigError { line, message }
+    }
+
+    fn table(self, file: &File) -> Result<Table, ConfigError> {
+        let list = file.levels.as_ref().ok_or_else(|| missing("levels", r#"["5s", "30s", "2m", "10m"]"#))?;
+        if !(1..=MAX_LEVELS).contains(&list.get_ref().len()) {
+            return Err(self.error(list.span(), format!("`levels` takes 1 to {MAX_LEVELS} delays")));
+        }
+        let mut levels: Vec<Tier> = Vec::new();
+        for text in list.get_ref() {
+            let tier = Tier(self.duration("levels", text, LEVEL)?);
+            if let Some(last) = levels.last().filter(|&&last| last >= tier) {
+                let advice = "list each delay once, shortest first";
+                return Err(self.error(text.span(), format!("`levels` has {tier} after {last}; {advice}")));
+            }
+            levels.push(tier);
+        }
+        let Some(text) = &file.entry else {
+            return Ok(Table { entry: levels[0], levels });
+        };
+        let entry = Tier(self.duration("entry", text, LEVEL)?);
+        if !levels.contains(&entry) {
+            return Err(self.error(text.span(), format!("`entry` is {entry}; it must be one of `levels`")));
+        }
+        Ok(Table { levels, entry })
+    }
+
+    fn origins(self, file: &File, names: &Names) -> Result<Origins, ConfigError> {
+        let list = file.origins.as_ref().ok_or_else(|| missing("origins", r#"["orders", "payments.*"]"#))?;
+        let entries = list.get_ref();
+        if !(1..=MAX_ORIGINS).contains(&entries.len()) {
+            return Err(self.error(list.span(), format!("`origins` takes 1 to {MAX_ORIGINS} names or globs")));
+        }
+        if let Some(own) = entries.iter().find(|entry| names.is_own(entry.get_ref().trim())) {
+            let message = format!("{:?} {}; remove it", own.get_ref(), super::Forbidden::Own);
+            return Err(self.error(own.span(), message));
+        }
+        Origins::new(entries.iter().map(|entry| entry.get_ref().trim()))
+            .map_err(|(index, why)| self.error(entries[index].span(), why))
+    }
+
+    fn names(self, file: &File) -> Result<Names, ConfigError> {
+        let mut names = Names { prefix: "retry".into(), dead_letter_pattern: format!("{PLACEHOLDER}.dlq") };
+        if let Some(prefix) = &file.prefix {
+            names.prefix.clone_from(prefix.get_ref());
+            if !is_topic_name(&names.prefix) || names.prefix.len() > MAX_PREFIX_LENGTH {
+                let rule = format!("1 to {MAX_PREFIX_LENGTH} letters, digits, dots, underscores and hyphens");
+                return Err(self.error(prefix.span(), format!("`prefix` takes {rule}")));
+            }
+        }
+        if let Some(topic) = &file.dead_letters.topic {
+            let pattern = topic.get_ref();
+            if pattern == PLACEHOLDER
+                || !is_topic_name(&pattern.replacen(PLACEHOLDER, "x", 1))
+                || names.is_fixed(pattern) && *pattern != names.shared_dead_letters()
+            {
+                let rule = "a topic name of its own with at most one {origin} in it, like \"{origin}.dlq\"";
+                return Err(self.error(topic.span(), format!("`topic` must be {rule}")));
+            }
+            names.dead_letter_pattern.clone_from(pattern);
+        }
+        Ok(names)
+    }
+
+    fn max_delay(self, file: &File, table: &Table) -> Result<Duration, ConfigError> {
+        let Some(text) = &file.max_delay else { return Ok(DAY * 30) };
+        let max_delay = self.duration("max_delay", text, LONG_TIME)?;
+        match table.levels.iter().find(|tier| tier.0 > max_delay) {
+            Some(tier) => {
+                Err(self.error(text.span(), format!("`max_delay` is below the level {tier}; raise it")))
+            }
+            None => Ok(max_delay),
+        }
+    }
+
+    fn memory(self, text: Option<&Text>) -> Result<usize, ConfigError> {
+        let Some(text) = text else { return Ok(64 << 20) };
+        let size = text.get_ref().trim().parse().ok().filter(|size| MEMORY.contains(size));
+        size.and_then(|size: ByteSize| size.as_u64().try_into().ok()).ok_or_else(|| {
+            self.error(text.span(), "`memory` takes a size from 1MiB to 64GiB, like \"64MiB\"")
+        })
+    }
+
+    fn number(
+        self,
+        key: &str,
+        number: Option<Spanned<i64>>,
+        range: RangeInclusive<usize>,
+    ) -> Result<Option<usize>, ConfigError> {
+        let Some(number) = number else { return Ok(None) };
+        match usize::try_from(*number.get_ref()) {
+            Ok(value) if range.contains(&value) => Ok(Some(value)),
+            _ => Err(self.error(
+                number.span(),
+                format!("`{key}` takes a number from {} to {}", range.start(), range.end()),
+            )),
+        }
+    }
+
+    fn listen(self, text: Option<&Text>) -> Result<SocketAddr, ConfigError> {
+        let Some(text) = text else { return Ok((Ipv4Addr::LOCALHOST, 9464).into()) };
+        text.get_ref().trim().parse().map_err(|_| {
+            self.error(text.span(), "`listen` takes an IP address and a port, like \"127.0.0.1:9464\"")
+        })
+    }
+}

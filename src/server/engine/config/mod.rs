@@ -1,0 +1,27 @@
+//! The configuration: `file` reads it as typed, and `resolved` has it checked and complete.
+
+mod advice;
+mod archive;
+mod changes;
+mod file;
+mod kafka;
+mod names;
+mod origins;
+mod policy;
+mod policy_file;
+mod resolved;
+mod table;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub use archive::{ArchiveConfig, Database, Secret};
+pub use changes::Reload;
+pub use file::MAX_FILE_BYTES;
+pub use kafka::Property;
+pub use names::Names;
+pub use origins::{Forbidden, Origins};
+pub use policy::{Policies, Policy};
+pub use resolved::{Config, Guarantee, TopicDefaults};
+pub use table::{Table, Tier};
+pub use text::{ConfigError, nearest};

@@ -1,0 +1,79 @@
+//! The names of what the router owns in Kafka.
+
+use super::Tier;
+use crate::protocol::headers::value;
+
+pub const PLACEHOLDER: &str = "{origin}";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Names {
+    pub prefix: String,
+    /// A topic name with at most one [`PLACEHOLDER`].
+    pub dead_letter_pattern: String,
+}
+
+impl Names {
+    /// A tier's topic, which is also the name of its consumer group.
+    pub fn tier(&self, tier: Tier) -> String {
+        format!("{}_{tier}", self.prefix)
+    }
+
+    /// The tier that a topic is named for, whether or not the table has it.
+    pub fn tier_of(&self, topic: &str) -> Option<Tier> {
+        let suffix = self.suffix(topic)?;
+        let tier = Tier(value::humantime(suffix)?);
+        (!tier.0.is_zero() && tier.to_string() == suffix).then_some(tier)
+    }
+
+    pub fn shared_dead_letters(&self) -> String {
+        format!("{}_dlq", self.prefix)
+    }
+
+    pub fn pauses(&self) -> String {
+        format!("{}_pauses", self.prefix)
+    }
+
+    /// Each process has ids of its own, so that routers do not fence each other.
+    pub fn transactional_id(&self, process: u64, producer: usize) -> String {
+        format!("{}_{process:016x}_{producer}", self.prefix)
+    }
+
+    /// Where timers are armed and cancelled. It is also their group and their transactional id.
+    pub fn timers(&self) -> String {
+        format!("{}_timers", self.prefix)
+    }
+
+    pub fn timer_state(&self) -> String {
+        format!("{}_timers_state", self.prefix)
+    }
+
+    pub fn dead_letters(&self, origin: &str) -> String {
+        self.dead_letter_pattern.replace(PLACEHOLDER, origin)
+    }
+
+    /// The one topic for every origin's dead letters, if the pattern has no placeholder.
+    pub fn common_dead_letters(&self) -> Option<&str> {
+        Some(self.dead_letter_pattern.as_str()).filter(|pattern| !pattern.contains(PLACEHOLDER))
+    }
+
+    /// The origin whose dead-letter topic `topic` would be.
+    pub fn origin_of<'a>(&self, topic: &'a str) -> Option<&'a str> {
+        let (before, after) = self.dead_letter_pattern.split_at(self.dead_letter_pattern.find('{')?);
+        topic.strip_prefix(before)?.strip_suffix(&after[PLACEHOLDER.len()..])
+    }
+
+    /// Whether `topic` is named like a tier, a dead-letter topic, or one of the pauses or the timers.
+    pub fn is_own(&self, topic: &str) -> bool {
+        self.origin_of(topic).is_some() || topic == self.dead_letter_pattern || self.is_fixed(topic)
+    }
+
+    /// Whether it is one of those that the prefix alone names.
+    pub fn is_fixed(&self, topic: &str) -> bool {
+        matches!(self.suffix(topic), Some("dlq" | "pauses" | "timers" | "timers_state"))
+            || self.tier_of(topic).is_some()
+    }
+
+    fn suffix<'a>(&self, topic: &'a str) -> Option<&'a str> {
+        topic.strip_prefix(&self.prefix)?.strip_prefix('_')
+    }
+}

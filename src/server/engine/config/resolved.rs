@@ -1,0 +1,64 @@
+//! The configuration as resolved: every value checked and every default filled in.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::{ArchiveConfig, Forbidden, Names, Origins, Policies, Property, Secret, Table};
+use crate::server::engine::catalog::Catalog;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub table: Table,
+    pub origins: Origins,
+    pub names: Names,
+    pub policies: Policies,
+    pub guarantee: Guarantee,
+    pub max_delay: Duration,
+    /// With 0, their topics are not made.
+    pub max_timers: usize,
+    /// Bytes for held records, all tiers together.
+    pub memory: usize,
+    pub kafka: Vec<Property>,
+    pub topics: TopicDefaults,
+    pub dead_letter_retention: Duration,
+    pub archive: ArchiveConfig,
+    pub listen: SocketAddr,
+    /// What the console asks for.
+    pub token: Option<Secret>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Guarantee {
+    #[default]
+    AtLeastOnce,
+    ExactlyOnce,
+}
+
+/// How the router's own topics are made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TopicDefaults {
+    pub create: bool,
+    pub partitions: usize,
+    /// Unless set: 3, or the number of brokers if that is less.
+    pub replication: Option<usize>,
+}
+
+impl Config {
+    /// Whether records may return to `topic`.
+    pub fn allows(&self, topic: &str, catalog: &Catalog) -> Result<(), Forbidden> {
+        if self.names.is_own(topic) {
+            return Err(Forbidden::Own);
+        }
+        let compacted = catalog.get(topic).is_some_and(|(_, facts)| facts.compacted);
+        self.origins.allows(topic, compacted)
+    }
+
+    /// Whether the router writes dead letters to `topic`. Other teams' topics are named alike.
+    pub fn holds_dead_letters(&self, topic: &str) -> bool {
+        let of_an_origin = |origin| !self.names.is_fixed(topic) && self.origins.allows(origin, false).is_ok();
+        topic == self.names.shared_dead_letters()
+            || topic == self.names.dead_letter_pattern
+            || self.names.origin_of(topic).is_some_and(of_an_origin)
+    }
+}

@@ -1,0 +1,10 @@
+//! The router's decisions. They use no tokio, rdkafka, files or clock, so all of them run in the simulation.
+
+pub mod catalog;
+pub mod config;
+pub mod route;
+#[cfg(test)]
+mod sim;
+pub mod tier;
+pub mod timers;
+pub mod transactor;

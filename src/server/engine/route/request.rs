@@ -1,0 +1,184 @@
+//! What a record's headers and its policy ask for: when it is due, or why it is a dead letter.
+
+use std::time::Duration;
+
+use super::Entry;
+use crate::protocol::headers::{Cause, Contract, HopNote, Name, value};
+use crate::protocol::time::{Time, whole_units};
+use crate::server::engine::catalog::Catalog;
+use crate::server::engine::config::{Config, Policy};
+
+/// Jitter keeps this far from `expires_at`, because every delivery is a little late.
+const JITTER_MARGIN: Duration = Duration::from_secs(1);
+
+enum Timing {
+    Hop(HopNote),
+    Scheduled(Time),
+    /// With its own delay, or else its policy's.
+    Failure(Option<Duration>),
+}
+
+pub(super) struct Request<'a> {
+    pub policy: &'a Policy,
+    timing: Timing,
+    pub retry_count: u64,
+    retryable: bool,
+    pub expires_at: Option<Time>,
+    /// Read only where `max_age` needs it.
+    first_failure: Option<Time>,
+    pub return_to: Option<String>,
+}
+
+impl<'a> Request<'a> {
+    pub fn read(
+        headers: &Contract<'_>,
+        note: Option<HopNote>,
+        origin: &Origin<'_>,
+        entered: Time,
+        config: &'a Config,
+    ) -> Result<Request<'a>, String> {
+        read_partition(headers)?;
+        let retry_count = headers.read(Name::RetryCount, value::count)?.unwrap_or(0);
+        let policy = config.policies.of(origin.name);
+        // A note stands whatever `max_delay` has become.
+        let timing = match note {
+            Some(note) => Timing::Hop(HopNote { dead: false, ..note }),
+            None => read_timing(headers, entered, config)?,
+        };
+        let ages = policy.max_age.is_some() && matches!(timing, Timing::Failure(_)) && !origin.afresh;
+        Ok(Request {
+            policy,
+            timing,
+            retry_count: if origin.afresh { 0 } else { retry_count },
+            retryable: headers.read(Name::Retryable, value::boolean)?.unwrap_or(true),
+            expires_at: headers.read(Name::ExpiresAt, value::time)?,
+            first_failure: if ages { headers.read(Name::FirstFailureTime, value::time)? } else { None },
+            return_to: read_return_topic(headers, origin.name, policy)?,
+        })
+    }
+
+    pub fn is_failure(&self) -> bool {
+        matches!(self.timing, Timing::Failure(_))
+    }
+
+    pub fn judge(
+        &self,
+        entry: Entry,
+        config: &Config,
+        catalog: &Catalog,
+        now: Time,
+    ) -> Result<HopNote, (Cause, String)> {
+        if !self.retryable {
+            return Err((Cause::Rejected, "The application marked the record retryable=false.".into()));
+        }
+        self.unexpired(now)?;
+        if let Some(topic) = &self.return_to {
+            may_return_to(topic, config, catalog).map_err(|detail| (Cause::ForbiddenOrigin, detail))?;
+        }
+        let earliest = if entry.tier > config.table.entry { entry.time + entry.tier.0 } else { entry.time };
+        let note = match self.timing {
+            Timing::Hop(note) => note,
+            Timing::Scheduled(due) => HopNote::due_at(due.max(earliest)),
+            Timing::Failure(own_delay) => HopNote::due_at(self.retry_time(own_delay, entry)?.max(earliest)),
+        };
+        self.unexpired(note.due)?;
+        Ok(note)
+    }
+
+    fn retry_time(&self, own_delay: Option<Duration>, entry: Entry) -> Result<Time, (Cause, String)> {
+        let (policy, made) = (self.policy, self.retry_count);
+        let Some(delay) = policy.delay(made) else {
+            let detail =
+                format!("The record failed with retry_count {made}, and its limit is {}.", policy.retries);
+            return Err((Cause::Exhausted, detail));
+        };
+        if let Some((first, max_age)) = self.first_failure.zip(policy.max_age)
+            && entry.time.since(first) > max_age
+        {
+            let detail =
+                format!("The record first failed at {first}, and max_age is {}.", whole_units(max_age));
+            return Err((Cause::Expired, detail));
+        }
+        let delay = own_delay.unwrap_or(delay);
+        let jittered = entry.time + delay + delay.mul_f64(policy.jitter * entry.jitter_fraction());
+        // Chance alone must not make a dead letter.
+        Ok(if self.unexpired(jittered + JITTER_MARGIN).is_ok() { jittered } else { entry.time + delay })
+    }
+
+    fn unexpired(&self, delivery: Time) -> Result<(), (Cause, String)> {
+        match self.expires_at {
+            Some(expires_at) if delivery > expires_at => Err((Cause::Expired, expiry(expires_at, delivery))),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(super) fn expiry(expires_at: Time, delivery: Time) -> String {
+    format!("The record could not be delivered before {delivery}, and its expires_at is {expires_at}.")
+}
+
+fn read_timing(headers: &Contract<'_>, entered: Time, config: &Config) -> Result<Timing, String> {
+    let ways = [Name::RetryAfter, Name::DeliverAt, Name::DeliverAfter, Name::DelayLevel];
+    let mut given = ways.into_iter().filter(|&name| headers.has(name));
+    let Some(way) = given.next() else { return Ok(Timing::Failure(None)) };
+    if let Some(other) = given.next() {
+        return Err(format!("The record has both {way} and {other}; give one of them."));
+    }
+    let delay = headers.read(way, |bytes| match way {
+        Name::RetryAfter => value::seconds_or_duration(bytes),
+        Name::DeliverAt => Ok(value::time(bytes)?.since(entered)),
+        Name::DeliverAfter => value::duration(bytes),
+        _ => config.table.delay(value::count(bytes)?).ok_or("is not a level of the table, counted from 1"),
+    })?;
+    match delay.unwrap_or_default() {
+        delay if delay > config.max_delay => {
+            Err(format!("{way} is further off than max_delay, which is {}.", whole_units(config.max_delay)))
+        }
+        delay if way == Name::RetryAfter => Ok(Timing::Failure(Some(delay))),
+        delay => Ok(Timing::Scheduled(entered + delay)),
+    }
+}
+
+fn read_return_topic(
+    headers: &Contract<'_>,
+    origin: &str,
+    policy: &Policy,
+) -> Result<Option<String>, String> {
+    let group = headers.bytes(Name::OriginGroup).map(<[u8]>::trim_ascii).filter(|group| !group.is_empty());
+    let Some(group) = group.filter(|_| policy.return_to.is_some()) else { return Ok(None) };
+    match policy.return_topic(origin, &String::from_utf8_lossy(group)) {
+        Some(topic) if value::is_topic_name(&topic) => Ok(Some(topic).filter(|topic| topic != origin)),
+        _ => Err(value::complaint(Name::OriginGroup, group, "does not make a topic name in return_to")),
+    }
+}
+
+/// A header has a say in the name, so it must pass as an origin too.
+pub(super) fn may_return_to(topic: &str, config: &Config, catalog: &Catalog) -> Result<(), String> {
+    config.allows(topic, catalog).map_err(|why| format!("Its return_to topic, {topic}, {why}."))
+}
+
+pub(super) struct Origin<'a> {
+    pub name: &'a str,
+    /// Its count belongs to another topic, from which an application passed the headers on.
+    pub afresh: bool,
+    /// It failed again on the topic that `returned_to` names.
+    pub returned: bool,
+}
+
+pub(super) fn read_origin<'a>(headers: &Contract<'a>) -> Result<Origin<'a>, String> {
+    let named = headers.read(Name::OriginTopic, value::topic)?.ok_or(
+        "The record has no origin_topic header; set it to the topic that the record should return to.",
+    )?;
+    let Some(owner) = headers.read(Name::RetryOrigin, value::topic)?.filter(|&owner| owner != named) else {
+        return Ok(Origin { name: named, afresh: false, returned: false });
+    };
+    let returned = headers.read(Name::ReturnedTo, value::topic)? == Some(named);
+    Ok(Origin { name: if returned { owner } else { named }, afresh: !returned, returned })
+}
+
+pub(super) fn read_partition(headers: &Contract<'_>) -> Result<Option<usize>, String> {
+    if headers.bytes(Name::OriginPartition).is_none() {
+        return Ok(None);
+    }
+    Ok(headers.read(Name::OriginPartition, value::position)?.flatten().and_then(|n| n.try_into().ok()))
+}

@@ -1,0 +1,326 @@
+//! Where a record goes when its tier lets go of it. Whatever cannot be written now is deferred
+//! to a tier, so that it holds up nothing behind it.
+
+use std::time::Duration;
+
+use super::request::{expiry, may_return_to};
+use super::routed::MISSING_GRACE;
+use super::throttles::{Answer, java_hash, limiter_of};
+use super::{RoutedRecord, Throttles};
+use crate::protocol::headers::{Cause, Hold};
+use crate::protocol::record::Record;
+use crate::protocol::time::Time;
+use crate::server::engine::catalog::{Catalog, Topic};
+use crate::server::engine::config::{Config, Tier};
+
+/// A hop no later than this is routed as if it were on time, so that records of one level all
+/// take the same path and stay in order.
+const HOP_TOLERANCE: Duration = Duration::from_secs(1);
+/// A delivery that is tried again within this time is not counted again. Those of a longer run of
+/// aborted transactions are, or they would all arrive together.
+const PASS_LASTS: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Move {
+    Deliver,
+    Hop,
+    /// A hop in place of a write that could not be made.
+    Defer,
+    /// A hop to the partition that counts its origin's deliveries.
+    ToLimiter,
+    /// A hop on the way to a slot under `max_rate`.
+    Throttle,
+    /// A hop while its origin is paused.
+    Hold,
+    DeadLetter,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub kind: Move,
+    pub topic: Topic,
+    pub partition: usize,
+    /// It can wait for a full batch without making its record late.
+    pub batched: bool,
+}
+
+/// Why a topic should not be written to now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Closed {
+    /// It does not exist, or the router may not write to it.
+    Missing,
+    /// It does not answer.
+    Unavailable,
+    /// It has refused this very record.
+    Refused,
+}
+
+/// What routing needs to know about the topics it may write to.
+pub trait Destinations {
+    fn catalog(&self) -> &Catalog;
+    /// When the catalog was read.
+    fn catalog_time(&self) -> Time;
+    /// Whether `topic` can be tried, and if so which of its partitions can.
+    fn open(&self, topic: &str) -> Result<(&Topic, &[bool]), Closed>;
+}
+
+/// For a writer that knows nothing else.
+impl Destinations for Catalog {
+    fn catalog(&self) -> &Catalog {
+        self
+    }
+
+    fn catalog_time(&self) -> Time {
+        Time::default()
+    }
+
+    fn open(&self, topic: &str) -> Result<(&Topic, &[bool]), Closed> {
+        self.get(topic).map(|(topic, facts)| (topic, &facts.writable[..])).ok_or(Closed::Missing)
+    }
+}
+
+impl RoutedRecord {
+    /// The write to make for a record from `partition` of a tier that was to let go of it at
+    /// `planned`. Fails only if no tier takes it, and it must then stay where it is.
+    pub fn next_step(
+        &mut self,
+        partition: usize,
+        planned: Time,
+        config: &Config,
+        destinations: &impl Destinations,
+        throttles: &mut Throttles,
+        now: Time,
+    ) -> Result<Step, Closed> {
+        if self.note.timer.is_none() {
+            self.reconsider(config, destinations.catalog(), now);
+        } else if let Some(step) = self.back_to_timers(config, destinations, now) {
+            return Ok(step);
+        }
+        if self.note.ready_at() <= now && self.is_paused(throttles) {
+            self.note.missing_since = None;
+            self.hold(Hold::Paused, now + config.table.pause_wait());
+        }
+        if self.note.ready_at() <= now {
+            match self.final_step(partition, config, destinations, now) {
+                Some(step) => match self.within_rate(step, config, destinations, throttles, now) {
+                    Some(step) => return Ok(step),
+                    None if self.cause.is_some() => {
+                        return self.next_step(partition, planned, config, destinations, throttles, now);
+                    }
+                    None => {}
+                },
+                None => self.defer(now),
+            }
+        }
+        let from = if planned <= now && now.since(planned) <= HOP_TOLERANCE { planned } else { now };
+        match self.hop(partition, self.note.ready_at().since(from), config, destinations) {
+            Err(Closed::Refused) if self.cause.is_none() => {
+                let detail =
+                    "No tier accepts the record with the router's headers; raise their max.message.bytes.";
+                self.dead_letter(Cause::Undeliverable, detail, now);
+                self.next_step(partition, planned, config, destinations, throttles, now)
+            }
+            step => step,
+        }
+    }
+
+    /// The way into the tiers for a record of the timers' topic.
+    pub fn first_hop(
+        &self,
+        partition: usize,
+        config: &Config,
+        catalog: &Catalog,
+        now: Time,
+    ) -> Result<Step, Closed> {
+        self.hop(partition, self.note.ready_at().since(now), config, catalog)
+    }
+
+    /// After each stay a timer is checked, so that one that was withdrawn travels no further.
+    fn back_to_timers(
+        &mut self,
+        config: &Config,
+        destinations: &impl Destinations,
+        now: Time,
+    ) -> Option<Step> {
+        let timers = config.names.timers();
+        match destinations.open(&timers) {
+            Ok((topic, [true, ..])) => {
+                return Some(Step { kind: Move::Hop, topic: topic.clone(), partition: 0, batched: true });
+            }
+            Err(Closed::Refused) => {
+                let detail = format!("{timers} no longer accepts the timer; raise its max.message.bytes.");
+                self.dead_letter(Cause::Undeliverable, &detail, now);
+            }
+            _ if self.note.ready_at() <= now => self.defer(now),
+            _ => {}
+        }
+        None
+    }
+
+    /// The record that a step writes.
+    pub fn outgoing(&self, step: &Step) -> Record {
+        match step.kind {
+            Move::Deliver => self.for_delivery(),
+            Move::Hop | Move::Defer | Move::Throttle | Move::Hold => self.for_hop(false),
+            Move::ToLimiter => self.for_hop(true),
+            Move::DeadLetter => self.record.clone(),
+        }
+    }
+
+    /// Applies what may have changed while the record waited.
+    fn reconsider(&mut self, config: &Config, catalog: &Catalog, now: Time) {
+        let (Some(origin), None) = (&self.origin, self.cause) else { return };
+        if let Err(why) = config.allows(origin, catalog) {
+            self.dead_letter(Cause::ForbiddenOrigin, &format!("{origin} {why}."), now);
+            self.origin = None;
+        } else if let Some(Err(detail)) =
+            self.return_to.as_ref().map(|topic| may_return_to(topic, config, catalog))
+        {
+            self.dead_letter(Cause::ForbiddenOrigin, &detail, now);
+        } else if let Some(expires_at) = self.expires_at.filter(|&at| now > at) {
+            self.dead_letter(Cause::Expired, &expiry(expires_at, now), now);
+        } else if let Some(Hold::Slot(interval)) = self.note.hold
+            && config.policies.of(origin).interval() != Some(interval)
+        {
+            // The slot was booked at another rate, and may be hours too far off for this one.
+            (self.note.hold, self.note.retry_at) = (None, None);
+        }
+    }
+
+    fn is_paused(&self, throttles: &Throttles) -> bool {
+        self.cause.is_none()
+            && self.origin.iter().chain(&self.return_to).any(|topic| throttles.paused.contains(topic))
+    }
+
+    /// Puts the way to the limiter in place of a delivery that `max_rate` has yet to count, or
+    /// nothing if the record must wait for a slot or has expired for want of one.
+    fn within_rate(
+        &mut self,
+        step: Step,
+        config: &Config,
+        destinations: &impl Destinations,
+        throttles: &mut Throttles,
+        now: Time,
+    ) -> Option<Step> {
+        let counted = self.passed_at.is_some_and(|at| now.since(at) <= PASS_LASTS);
+        let uncounted = self.origin.as_ref().filter(|_| step.kind == Move::Deliver && !counted);
+        let Some((origin, interval)) = uncounted.and_then(|o| Some((o, config.policies.of(o).interval()?)))
+        else {
+            return Some(step);
+        };
+        // If the whole entry tier is out of reach, this router counts by itself.
+        if !self.note.at_limiter
+            && let Ok(limiter) =
+                hop_to(config.table.entry, limiter_of(origin), Move::ToLimiter, config, destinations)
+        {
+            return Some(limiter);
+        }
+        let has_slot = self.note.hold == Some(Hold::Slot(interval));
+        match throttles.ask(origin, interval, has_slot, self.expires_at, now) {
+            Answer::Pass => {
+                self.passed_at = Some(now);
+                return Some(step);
+            }
+            Answer::Wait(slot) => self.hold(Hold::Slot(interval), slot),
+            Answer::TooLate(slot) => {
+                let detail = format!(
+                    "Under max_rate the record could not be delivered before {slot}, which is after its expires_at."
+                );
+                self.dead_letter(Cause::Expired, &detail, now);
+            }
+        }
+        None
+    }
+
+    /// The write that takes the record out of the tiers, if it can be made now.
+    fn final_step(
+        &mut self,
+        partition: usize,
+        config: &Config,
+        destinations: &impl Destinations,
+        now: Time,
+    ) -> Option<Step> {
+        if let (Some(origin), None) = (self.destination().cloned(), self.cause) {
+            match self.step_to(Move::Deliver, &origin, partition, destinations) {
+                Ok(step) => return Some(step),
+                Err(Closed::Missing) => {
+                    let since = *self.note.missing_since.get_or_insert(now);
+                    // An old catalog proves nothing: the router may have been cut off.
+                    if now < since + MISSING_GRACE || destinations.catalog_time() < since + MISSING_GRACE / 2
+                    {
+                        return None;
+                    }
+                    let detail = format!("{origin} does not exist, or the router may not write to it.");
+                    self.dead_letter(Cause::Undeliverable, &detail, now);
+                }
+                Err(Closed::Unavailable | Closed::Refused) => {
+                    self.note.missing_since = None;
+                    return None;
+                }
+            }
+        }
+        let own = self.origin.as_ref().map(|origin| config.names.dead_letters(origin));
+        own.into_iter()
+            .chain([config.names.shared_dead_letters()])
+            // Compaction would keep only the last dead letter of each key.
+            .filter(|topic| !destinations.catalog().get(topic).is_some_and(|(_, facts)| facts.compacted))
+            .find_map(|topic| self.step_to(Move::DeadLetter, &topic, partition, destinations).ok())
+    }
+
+    fn step_to(
+        &self,
+        kind: Move,
+        topic: &str,
+        source: usize,
+        destinations: &impl Destinations,
+    ) -> Result<Step, Closed> {
+        let (topic, writable) = destinations.open(topic)?;
+        let partition = self
+            .origin_partition
+            .filter(|&named| named < writable.len())
+            .unwrap_or_else(|| self.record.key().map_or(source, java_hash) % writable.len());
+        if !writable[partition] {
+            return Err(Closed::Unavailable);
+        }
+        Ok(Step { kind, topic: topic.clone(), partition, batched: false })
+    }
+
+    /// A hop keeps its partition number where it can, which keeps the tiers nearly sorted.
+    fn hop(
+        &self,
+        source: usize,
+        left: Duration,
+        config: &Config,
+        destinations: &impl Destinations,
+    ) -> Result<Step, Closed> {
+        let kind = match self.note.hold {
+            Some(Hold::Paused) => Move::Hold,
+            Some(Hold::Slot(_)) => Move::Throttle,
+            None if self.note.deferrals > 0 => Move::Defer,
+            None => Move::Hop,
+        };
+        let mut closed = Closed::Refused;
+        for tier in config.table.hops(left) {
+            match hop_to(tier, source, kind, config, destinations) {
+                Ok(step) => return Ok(step),
+                Err(Closed::Refused) => {}
+                Err(other) => closed = other,
+            }
+        }
+        Err(closed)
+    }
+}
+
+/// To the first partition that takes writes, counting on from `wanted`.
+fn hop_to(
+    tier: Tier,
+    wanted: usize,
+    kind: Move,
+    config: &Config,
+    destinations: &impl Destinations,
+) -> Result<Step, Closed> {
+    let (topic, writable) = destinations.open(&config.names.tier(tier))?;
+    let mut partitions = (0..writable.len()).map(|n| (wanted + n) % writable.len());
+    let partition = partitions.find(|&partition| writable[partition]).ok_or(Closed::Unavailable)?;
+    Ok(Step { kind, topic: topic.clone(), partition, batched: config.table.is_batched(tier) })
+}

@@ -1,0 +1,15 @@
+//! The real state machines on a simulated clock, network and cluster. A seed replays a run exactly:
+//! `SIM_SEED=17 cargo test sim`. The audit keeps its own account of what was written and promised.
+
+mod audit;
+mod broker;
+mod faults;
+mod groups;
+mod network;
+mod router;
+mod run;
+mod tests;
+mod timers;
+mod transactions;
+mod workload;
+mod world;

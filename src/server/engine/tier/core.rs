@@ -1,0 +1,167 @@
+//! The core's state, and the calls that concern it as a whole.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use slab::Slab;
+
+use super::partition::Partition;
+use super::topics::Topics;
+use super::window::Buffered;
+use super::{Action, Report, TierPartition, Write};
+use crate::kafka::state::{Membership, ProducerKind, RequestId};
+use crate::protocol::time::{Now, Tick, Time};
+use crate::server::engine::catalog::{Catalog, Topic};
+use crate::server::engine::config::{Config, Guarantee, Tier};
+use crate::server::engine::route::{Step, Throttles};
+
+#[derive(Default)]
+pub(super) struct Transactions {
+    /// The writes of this round.
+    pub writes: Vec<Write>,
+    /// Since when one is open, and its commit of each tier.
+    pub open: Option<(Tick, Vec<(Tier, RequestId)>)>,
+    pub not_before: Tick,
+}
+
+pub struct Core {
+    pub(super) config: Arc<Config>,
+    /// The tiers to serve, if they have a topic.
+    pub(super) wanted: BTreeSet<Tier>,
+    /// The consumers may no longer be those that are wanted.
+    pub(super) review_tiers: bool,
+    pub(super) stopping: bool,
+    /// Those that have a consumer.
+    pub(super) tiers: BTreeMap<Tier, TierState>,
+    pub(super) partitions: BTreeMap<TierPartition, Partition>,
+    pub(super) topics: Topics,
+    pub(super) throttles: Throttles,
+    pub(super) pending: Slab<PendingWrite>,
+    pub(super) transactions: Transactions,
+    /// The most of a tier's delay that a hop has spent on arrival: the longest entry delay so far.
+    pub(super) head_start: Duration,
+    /// The cost of every record in a window or in flight.
+    pub(super) memory_used: usize,
+    pub(super) epochs: u64,
+    /// Where the last round of releases found a destination full; the next starts after it.
+    pub(super) turn: Option<TierPartition>,
+    pub(super) catalog_wanted: bool,
+    pub(super) actions: VecDeque<Action>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct TierState {
+    pub group: Membership,
+    /// Its consumer fetches in large batches.
+    pub batched: bool,
+    /// When its consumer last met something that it could not read, and whether it has tried again since.
+    pub unreadable: Option<(Tick, bool)>,
+    /// The cost of the due records that are waiting for room at a destination.
+    pub backlog: usize,
+    pub stuck_until: Tick,
+    /// For each second in which put-off records come up again, the earliest they were due, and their number.
+    pub put_off: BTreeMap<i64, (Time, u64)>,
+}
+
+#[derive(Debug)]
+pub(super) struct PendingWrite {
+    pub source: TierPartition,
+    pub buffered: Box<Buffered>,
+    pub epoch: u64,
+    pub step: Step,
+    pub producer: ProducerKind,
+    pub sent: Tick,
+}
+
+impl Core {
+    /// It serves nothing until it has a catalog.
+    pub fn new(config: Arc<Config>) -> Core {
+        Core {
+            head_start: config.table.entry.0,
+            config,
+            wanted: BTreeSet::new(),
+            review_tiers: false,
+            stopping: false,
+            tiers: BTreeMap::new(),
+            partitions: BTreeMap::new(),
+            topics: Topics::default(),
+            throttles: Throttles::default(),
+            pending: Slab::new(),
+            transactions: Transactions::default(),
+            memory_used: 0,
+            epochs: 0,
+            turn: None,
+            catalog_wanted: false,
+            actions: VecDeque::new(),
+        }
+    }
+
+    /// Records that have been read keep their due times.
+    pub fn handle_config(&mut self, config: Arc<Config>) {
+        self.head_start = self.head_start.max(config.table.entry.0);
+        self.throttles.forget_changed_limiters(&config);
+        (self.config, self.review_tiers) = (config, true);
+    }
+
+    /// `tiers` are the table's, and any other that still has a topic.
+    pub fn handle_catalog(&mut self, catalog: Arc<Catalog>, tiers: BTreeSet<Tier>, now: Now) {
+        self.topics.set_catalog(catalog, now);
+        (self.wanted, self.review_tiers, self.catalog_wanted) = (tiers, true, false);
+        self.throttles.forget_idle_limiters(now.wall);
+    }
+
+    /// These are all the origins that are paused.
+    pub fn handle_pauses(&mut self, paused: impl IntoIterator<Item = Topic>) {
+        self.throttles.paused = paused.into_iter().collect();
+    }
+
+    /// Gives up every partition, and closes every consumer.
+    pub fn handle_stop(&mut self) {
+        (self.stopping, self.review_tiers) = (true, true);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping
+    }
+
+    /// Whether a record has met a topic that a newer catalog may show differently.
+    pub fn wants_catalog(&self) -> bool {
+        self.catalog_wanted
+    }
+
+    /// Does what is due, and returns how long nothing else will be, unless an event comes.
+    pub fn advance(&mut self, now: Now) -> Duration {
+        self.serve_wanted_tiers(now.tick);
+        let release = self.release_due(now);
+        let resume = self.resume_due(now.wall);
+        let groups = self.advance_groups(now.tick);
+        let wall = release.into_iter().chain(resume).map(|time| time.since(now.wall));
+        wall.chain(groups.map(|tick| tick.since(now.tick))).min().unwrap_or(Duration::MAX)
+    }
+
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    pub fn memory_used(&self) -> usize {
+        self.memory_used
+    }
+
+    /// The partitions that this router has.
+    pub fn sources(&self) -> impl Iterator<Item = TierPartition> {
+        self.partitions.keys().copied()
+    }
+
+    pub(super) fn partitions_of(&self, tier: Tier) -> impl Iterator<Item = (&TierPartition, &Partition)> {
+        self.partitions.range(TierPartition::all_of(tier))
+    }
+
+    pub(super) fn is_transactional(&self) -> bool {
+        self.config.guarantee == Guarantee::ExactlyOnce
+    }
+
+    pub(super) fn report(&mut self, report: Report) {
+        self.actions.push_back(Action::Report(report));
+    }
+}

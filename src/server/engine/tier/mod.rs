@@ -1,0 +1,21 @@
+//! The router's core: a state machine for every tier that does no I/O and reads no clock.
+//!
+//! A driver feeds it events (`handle_*`), lets it act on the time ([`Core::advance`]) and carries
+//! out its actions. It takes partitions from the tiers' groups (`groups`), reads their records into
+//! windows (`reading`), writes them out when their time comes (`writing`), and commits them only
+//! once they are acknowledged, or in the same transaction (`transacting`).
+
+mod action;
+mod core;
+mod groups;
+mod health;
+mod partition;
+mod reading;
+mod topics;
+mod transacting;
+mod window;
+mod writing;
+
+pub use self::core::Core;
+pub use action::*;
+pub use health::{TierStats, Troubles};

@@ -1,0 +1,136 @@
+//! The topics being written to: how much each has in flight, and which ones to leave alone.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::protocol::time::{Now, Tick, Time, doubled};
+use crate::server::engine::catalog::{Catalog, Topic};
+use crate::server::engine::route::{Closed, Destinations};
+
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(16);
+/// Well inside the grace for a missing origin, so that no record gives up on an old refusal.
+const LONGEST_DENIED_BACKOFF: Duration = Duration::from_secs(4);
+
+#[derive(Debug, Default)]
+pub struct Topics {
+    catalog: Arc<Catalog>,
+    catalog_read: Now,
+    in_flight: HashMap<Topic, usize>,
+    backoffs: HashMap<Topic, Backoff>,
+    /// Topics that have failed, or may have, and have not taken a write since.
+    isolated: HashSet<Topic>,
+}
+
+/// A topic whose write failed. It gets no more until it has waited and the catalog has been read
+/// again, so that it stays out of the producer that healthy topics share.
+#[derive(Debug)]
+struct Backoff {
+    why: Closed,
+    since: Tick,
+    failures: u32,
+}
+
+impl Topics {
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub fn set_catalog(&mut self, catalog: Arc<Catalog>, now: Now) {
+        self.backoffs.retain(|_, backoff| now.tick < backoff.since + 4 * LONGEST_BACKOFF);
+        self.isolated.retain(|topic| catalog.get(topic).is_some());
+        self.in_flight.retain(|_, cost| *cost > 0);
+        (self.catalog, self.catalog_read) = (catalog, now);
+    }
+
+    pub fn in_flight(&self, topic: &str) -> usize {
+        self.in_flight.get(topic).copied().unwrap_or(0)
+    }
+
+    pub fn begin(&mut self, topic: &Topic, cost: usize) {
+        *self.in_flight.entry(topic.clone()).or_default() += cost;
+    }
+
+    pub fn end(&mut self, topic: &str, cost: usize) {
+        if let Some(in_flight) = self.in_flight.get_mut(topic) {
+            *in_flight -= cost;
+        }
+    }
+
+    pub fn is_isolated(&self, topic: &str) -> bool {
+        self.isolated.contains(topic)
+    }
+
+    pub fn isolate(&mut self, topic: &Topic) {
+        self.isolated.insert(topic.clone());
+    }
+
+    pub fn succeeded(&mut self, topic: &str) {
+        if !self.isolated.is_empty() {
+            self.isolated.remove(topic);
+        }
+    }
+
+    /// Takes note that a write begun at `sent` failed. Those that failed with it count once.
+    pub fn back_off(&mut self, topic: &Topic, why: Closed, sent: Tick, now: Tick) {
+        let failures = match self.backoffs.get(topic) {
+            Some(backoff) if sent <= backoff.since => backoff.failures,
+            Some(backoff) => backoff.failures + 1,
+            None => 0,
+        };
+        self.isolate(topic);
+        self.backoffs.insert(topic.clone(), Backoff { why, since: now, failures });
+    }
+
+    /// The topics as one record finds them.
+    pub fn for_record<'a>(&'a self, refused_by: &'a [Topic], now: Tick) -> View<'a> {
+        View { topics: self, refused_by, now, needs_refresh: false.into() }
+    }
+}
+
+pub struct View<'a> {
+    topics: &'a Topics,
+    refused_by: &'a [Topic],
+    now: Tick,
+    /// A newer catalog might have given another answer.
+    pub needs_refresh: std::cell::Cell<bool>,
+}
+
+impl View<'_> {
+    fn lookup(&self, topic: &str) -> Result<(&Topic, &[bool]), Closed> {
+        let Topics { catalog, catalog_read, backoffs, .. } = self.topics;
+        let (topic, facts) = catalog.get(topic).ok_or(Closed::Missing)?;
+        if let Some(backoff) = backoffs.get(topic) {
+            let longest =
+                if backoff.why == Closed::Missing { LONGEST_DENIED_BACKOFF } else { LONGEST_BACKOFF };
+            let waited = self.now >= backoff.since + doubled(FIRST_BACKOFF, backoff.failures, longest);
+            if !waited || catalog_read.tick <= backoff.since {
+                return Err(backoff.why);
+            }
+        }
+        Ok((topic, &facts.writable))
+    }
+}
+
+impl Destinations for View<'_> {
+    fn catalog(&self) -> &Catalog {
+        &self.topics.catalog
+    }
+
+    fn catalog_time(&self) -> Time {
+        self.topics.catalog_read.wall
+    }
+
+    fn open(&self, topic: &str) -> Result<(&Topic, &[bool]), Closed> {
+        if self.refused_by.iter().any(|refused| **refused == *topic) {
+            return Err(Closed::Refused);
+        }
+        let found = self.lookup(topic);
+        if !found.is_ok_and(|(_, writable)| !writable.contains(&false)) {
+            self.needs_refresh.set(true);
+        }
+        found
+    }
+}

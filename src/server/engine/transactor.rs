@@ -1,0 +1,174 @@
+//! The steps of one transaction after another. It always finds out how each one ended.
+//!
+//! Every process has transactional ids of its own, so replicas do not fence each other. A router
+//! that has lost its partitions is fenced by its groups, which refuse the offsets of a past generation.
+
+use std::time::Duration;
+
+use super::tier::Transaction;
+use crate::kafka::state::{ErrorClass, ProducerHealth, ProducerKind, RequestError, Starts};
+
+/// Two take turns at being [`ProducerKind::Shared`]: a producer's next transaction must wait until
+/// the markers of its last are written, and librdkafka makes that a wait of 20 ms.
+pub const PRODUCERS: [ProducerKind; 3] = [ProducerKind::Shared, ProducerKind::Shared, ProducerKind::Alone];
+const ALONE: usize = 2;
+/// How long [`Request::Wait`] takes.
+pub const RETRY: Duration = Duration::from_millis(500);
+
+/// For the transaction's producer. Each is to be answered once, within a bounded time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// Make it anew. That fences the last with its id, and ends what that left open.
+    Open,
+    /// Begin, and make every write.
+    Write,
+    SendOffsets,
+    Commit,
+    Abort,
+    /// Read what the groups have stored for the transaction's partitions.
+    ReadCommits,
+    Wait,
+}
+
+pub enum Answer {
+    Done,
+    /// In the order of the transaction's writes.
+    Written(Vec<Result<(), RequestError>>),
+    Commits(Starts),
+    Failed(RequestError),
+}
+
+pub struct Outcome {
+    /// Every write of the transaction, by its id.
+    pub writes: Vec<(usize, Result<(), RequestError>)>,
+    pub commit: Result<(), RequestError>,
+}
+
+#[derive(Default)]
+pub struct Transactor {
+    /// Which producers are ready for a transaction. One may be opened ahead, while there is none.
+    pub open: [bool; PRODUCERS.len()],
+    turn: usize,
+}
+
+/// A transaction that has not ended.
+pub struct Attempt {
+    pub transaction: Transaction,
+    /// Its place in [`PRODUCERS`].
+    pub producer: usize,
+    pub request: Request,
+    written: Vec<Result<(), RequestError>>,
+    health: ProducerHealth,
+    /// The first thing that went wrong.
+    error: Option<RequestError>,
+    /// Its commit failed, and so may have happened.
+    in_doubt: bool,
+}
+
+impl Transactor {
+    pub fn begin(&mut self, transaction: Transaction) -> Attempt {
+        self.turn = 1 - self.turn;
+        let producer = if transaction.producer == ProducerKind::Alone { ALONE } else { self.turn };
+        let request = if self.open[producer] { Request::Write } else { Request::Open };
+        let (written, health) = Default::default();
+        Attempt { transaction, producer, request, written, health, error: None, in_doubt: false }
+    }
+
+    /// Takes the answer to the attempt's request. Returns its outcome, or sets its next request.
+    pub fn handle(&mut self, attempt: &mut Attempt, answer: Answer) -> Option<Outcome> {
+        let open = &mut self.open[attempt.producer];
+        let failed = matches!(answer, Answer::Failed(_));
+        *open |= attempt.request == Request::Open && !failed;
+        match answer {
+            Answer::Done => {}
+            Answer::Commits(found) => return Some(attempt.as_committed(&found)),
+            Answer::Failed(error) => attempt.fail(error),
+            Answer::Written(written) => {
+                let errors = written.iter().filter_map(|answer| answer.as_ref().err());
+                errors
+                    .filter(|error| error.class != ErrorClass::Aborted)
+                    .for_each(|error| attempt.fail(error.clone()));
+                attempt.written = written;
+            }
+        }
+        // Writes that were merely aborted are no cause. Sending the offsets has told the cause, if there is one.
+        if attempt.request == Request::SendOffsets {
+            attempt.error =
+                attempt.error.take().or_else(|| attempt.written.iter().find_map(|it| it.clone().err()));
+        }
+        attempt.in_doubt |= attempt.request == Request::Commit && failed;
+        attempt.request = match (attempt.request, attempt.error.is_some()) {
+            (Request::Open, false) => Request::Write,
+            (Request::Write, false) => Request::SendOffsets,
+            (Request::SendOffsets, false) => Request::Commit,
+            (_, false) => return Some(attempt.outcome(|_| Ok(()))),
+            (Request::Write | Request::SendOffsets, _) if attempt.health.defect().is_none() => Request::Abort,
+            (Request::Abort, _) if !failed => return Some(attempt.as_aborted()),
+            // Until a new producer takes the id, the open transaction holds up its topics' readers.
+            (Request::Write | Request::SendOffsets | Request::Commit | Request::Abort, _) => Request::Open,
+            (Request::Open | Request::ReadCommits, _) if failed => Request::Wait,
+            // A new producer settles a commit either way, and the groups' offsets then tell which.
+            // Until they do, nothing else may be written.
+            _ if attempt.in_doubt && *open => Request::ReadCommits,
+            _ if attempt.in_doubt => Request::Open,
+            _ => return Some(attempt.as_aborted()),
+        };
+        *open &= attempt.request != Request::Open;
+        None
+    }
+}
+
+impl Attempt {
+    pub fn is_in_doubt(&self) -> bool {
+        self.in_doubt
+    }
+
+    /// Ends it before its first request, because a tier's consumer is not in its group.
+    pub fn refuse(mut self) -> Outcome {
+        self.fail(RequestError::new(ErrorClass::Aborted, "a consumer is not in its group"));
+        self.as_aborted()
+    }
+
+    fn fail(&mut self, error: RequestError) {
+        self.health.handle_error(&error);
+        self.error.get_or_insert(error);
+    }
+
+    /// Each partition is judged by itself: one that has moved on to another router says nothing
+    /// about those that have stayed.
+    fn as_committed(&self, found: &Starts) -> Outcome {
+        let Transaction { writes, commits, .. } = &self.transaction;
+        let sent =
+            commits.iter().flat_map(|(tier, commits)| commits.iter().map(move |commit| (*tier, commit)));
+        let stored = sent.filter(|(_, (of, commit))| found.contains(&(of.clone(), Some(commit.clone()))));
+        let stored: Vec<_> = stored.map(|(tier, (of, _))| (tier, of.partition)).collect();
+        self.outcome(|index| {
+            let source = writes[index].source;
+            stored.contains(&(source.tier, source.partition)).then_some(()).ok_or_else(aborted)
+        })
+    }
+
+    fn as_aborted(&self) -> Outcome {
+        let own = |index: usize| {
+            self.written.get(index)?.clone().err().filter(|it| it.class != ErrorClass::Aborted)
+        };
+        // The coordinator refuses a transaction's topics together, without saying which it minds.
+        let writes = &self.transaction.writes;
+        let bystander = match self.error.clone().filter(|error| error.class == ErrorClass::Forbidden) {
+            Some(_) if (0..writes.len()).any(|index| own(index).is_some()) => aborted(),
+            Some(error) if writes.iter().all(|write| write.topic == writes[0].topic) => error,
+            Some(error) => RequestError { class: ErrorClass::Implicated, ..error },
+            None => aborted(),
+        };
+        self.outcome(|index| Err(own(index).unwrap_or_else(|| bystander.clone())))
+    }
+
+    fn outcome(&self, of: impl Fn(usize) -> Result<(), RequestError>) -> Outcome {
+        let writes = self.transaction.writes.iter().enumerate().map(|(index, write)| (write.id, of(index)));
+        Outcome { writes: writes.collect(), commit: self.error.clone().map_or(Ok(()), Err) }
+    }
+}
+
+fn aborted() -> RequestError {
+    RequestError::new(ErrorClass::Aborted, "its transaction was aborted")
+}

@@ -1,0 +1,73 @@
+//! The HTTP port: `/metrics`, `/healthz` and `/readyz` for everyone, and the console behind its guard.
+
+mod api;
+mod guard;
+mod health;
+
+use std::sync::Arc;
+
+use axum::http::{StatusCode, header};
+use axum::routing::get;
+use axum::{Router, middleware};
+use metrics_exporter_prometheus::PrometheusHandle;
+use tokio::sync::watch;
+
+use crate::kafka::Settings;
+use crate::kafka::router::Cluster;
+use crate::server::engine::config::Config;
+pub use health::Health;
+
+macro_rules! files {
+    ($($kind:literal: $($name:literal)*;)*) => {
+        [$($((concat!("/", $name), $kind, include_str!(concat!("console/", $name))),)*)*]
+    };
+}
+
+const FILES: &[(&str, &str, &str)] = &files! {
+    "text/html; charset=utf-8": "index.html";
+    "text/css; charset=utf-8": "style.css";
+    "image/svg+xml": "icon.svg";
+    "text/javascript; charset=utf-8": "app.js" "api.js" "dom.js" "ladder.js" "pauses.js" "letters.js" "detail.js" "actions.js";
+};
+
+#[derive(Clone)]
+pub struct Console {
+    pub config: watch::Receiver<Arc<Config>>,
+    pub settings: Settings,
+    pub cluster: Arc<Cluster>,
+    pub health: Health,
+}
+
+impl Console {
+    /// `None` where anyone on the network could use it.
+    pub fn routes(self) -> Option<Router> {
+        let config = self.config.borrow().clone();
+        if config.token.is_none() && !config.listen.ip().is_loopback() {
+            return None;
+        }
+        let files = FILES.iter().fold(Router::new(), |routes, &(path, kind, text)| {
+            let path = path.strip_suffix("index.html").unwrap_or(path);
+            routes.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], text)))
+        });
+        let guard = middleware::from_fn_with_state(config.token.clone(), guard::guard);
+        Some(files.nest("/api", api::routes(self)).route_layer(guard))
+    }
+}
+
+pub fn routes(health: Health, metrics: PrometheusHandle) -> Router {
+    let scrape = async move || {
+        ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics.render())
+    };
+    let alive = health.clone();
+    Router::new()
+        .route("/metrics", get(scrape))
+        .route("/healthz", get(async move || verdict(alive.alive())))
+        .route("/readyz", get(async move || verdict(health.ready())))
+}
+
+fn verdict(result: Result<(), String>) -> (StatusCode, String) {
+    match result {
+        Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
+        Err(problem) => (StatusCode::SERVICE_UNAVAILABLE, problem + "\n"),
+    }
+}

@@ -1,0 +1,187 @@
+//! Exports: one letter to a line, as JSON that loses no byte. This is a stored format.
+
+use std::io::{BufRead, Read, Write};
+
+use anyhow::{Context, anyhow, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use super::letter::Event;
+use super::storing::{Batch, Stored};
+use super::{Archive, Filter, Letter, Order, inert_json};
+use crate::protocol::headers::value::is_topic_name;
+use crate::protocol::record::Record;
+use crate::protocol::time::Time;
+
+const VERSION: u32 = 1;
+const MAX_LINE: u64 = 256 << 20;
+/// What every reader of JSON holds exactly.
+const MAX_ID: i64 = 1 << 52;
+
+#[derive(Serialize, Deserialize)]
+struct Line {
+    version: u32,
+    id: i64,
+    topic: String,
+    partition: u32,
+    offset: i64,
+    time: Time,
+    record: RecordJson,
+    history: Vec<Event>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RecordJson {
+    // Null is a value here, and a missing field a mistake.
+    #[serde(deserialize_with = "Option::deserialize")]
+    key: Option<Bytes>,
+    #[serde(deserialize_with = "Option::deserialize")]
+    value: Option<Bytes>,
+    headers: Vec<(Bytes, Option<Bytes>)>,
+}
+
+/// A string if it is UTF-8, and otherwise `{"base64": "..."}`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "Spelling", try_from = "Spelling")]
+pub struct Bytes(pub Vec<u8>);
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a string or {\"base64\": \"...\"}")]
+enum Spelling {
+    Text(String),
+    Binary { base64: String },
+}
+
+impl From<Bytes> for Spelling {
+    fn from(Bytes(bytes): Bytes) -> Spelling {
+        match String::from_utf8(bytes) {
+            Ok(text) => Spelling::Text(text),
+            Err(error) => Spelling::Binary { base64: BASE64_STANDARD.encode(error.as_bytes()) },
+        }
+    }
+}
+
+impl TryFrom<Spelling> for Bytes {
+    type Error = &'static str;
+
+    fn try_from(spelling: Spelling) -> Result<Bytes, &'static str> {
+        match spelling {
+            Spelling::Text(text) => Ok(Bytes(text.into_bytes())),
+            Spelling::Binary { base64 } => {
+                BASE64_STANDARD.decode(base64).map(Bytes).or(Err("this is not base64"))
+            }
+        }
+    }
+}
+
+impl From<&Record> for RecordJson {
+    fn from(record: &Record) -> RecordJson {
+        let owned = |bytes: &[u8]| Bytes(bytes.to_vec());
+        RecordJson {
+            key: record.key().map(owned),
+            value: record.value().map(owned),
+            headers: record.headers().map(|(name, value)| (owned(name), value.map(owned))).collect(),
+        }
+    }
+}
+
+impl From<&RecordJson> for Record {
+    fn from(json: &RecordJson) -> Record {
+        fn slice(bytes: &Option<Bytes>) -> Option<&[u8]> {
+            bytes.as_ref().map(|bytes| &bytes.0[..])
+        }
+        let mut record = Record::new(slice(&json.key), slice(&json.value), 0);
+        record.extend(json.headers.iter().map(|(name, value)| (&name.0[..], slice(value))));
+        record
+    }
+}
+
+impl Letter {
+    pub fn to_line(&self) -> String {
+        let Letter { id, topic, partition, offset, time, record, history } = self.clone();
+        let (partition, record) = (partition as u32, (&record).into());
+        let line = Line { version: VERSION, id, topic, partition, offset, time, record, history };
+        inert_json(&serde_json::to_string(&line).expect("it is text and numbers"))
+    }
+
+    pub fn from_line(bytes: &[u8]) -> anyhow::Result<Letter> {
+        #[derive(Deserialize)]
+        struct Head {
+            version: u32,
+        }
+        let explain = |error: serde_json::Error| match error.is_eof() {
+            true => anyhow!("it is cut short"),
+            false => {
+                anyhow!("it is not a line of an export: {}", error.to_string().replace(" at line 1 ", " at "))
+            }
+        };
+        let Head { version } = serde_json::from_slice(bytes).map_err(explain)?;
+        ensure!(version == VERSION, "it has version {version}, which needs a later release of retry-router");
+        let Line { id, topic, partition, offset, time, record, history, .. } =
+            serde_json::from_slice(bytes).map_err(explain)?;
+        ensure!((1..=MAX_ID).contains(&id), "its id is not between 1 and {MAX_ID}");
+        ensure!(is_topic_name(&topic), "its topic is not a topic name");
+        ensure!(history.len() <= 2, "its history has more than a discard and a redrive");
+        history.iter().try_for_each(|event| event.note.check())?;
+        Ok(Letter { id, topic, partition: partition.into(), offset, time, record: (&record).into(), history })
+    }
+}
+
+/// Returns how many it wrote.
+pub fn export(archive: &mut Archive, filter: &Filter, to: &mut dyn Write) -> anyhow::Result<u64> {
+    let (mut cursor, mut count) = (filter.cursor(Order::OldestFirst, usize::MAX), 0);
+    while let Some(letters) = archive.next(&mut cursor)? {
+        to.write_all(letters.iter().map(|letter| letter.to_line() + "\n").collect::<String>().as_bytes())?;
+        count += letters.len() as u64;
+    }
+    Ok(count)
+}
+
+/// What comes before a bad line is stored. Importing it again changes nothing.
+pub fn import(archive: &mut Archive, from: &mut dyn BufRead, dry_run: bool) -> anyhow::Result<Stored> {
+    let (mut stored, mut batch, mut line) = (Stored::default(), Batch::default(), Vec::new());
+    let mut store = |batch: Batch| -> anyhow::Result<()> {
+        stored += archive.db.exclusively(|db| db.store(&batch, dry_run))?;
+        Ok(())
+    };
+    for number in 1_u64.. {
+        line.clear();
+        let length = from.take(MAX_LINE).read_until(b'\n', &mut line)? as u64;
+        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        let letter = match length {
+            0 => break,
+            MAX_LINE => Err(anyhow!("it is longer than 256 MiB, which is the limit")),
+            _ if text.is_empty() => continue,
+            _ if text.starts_with(b"\x1f\x8b") => Err(anyhow!("it is compressed; pipe it through gunzip")),
+            _ if text.starts_with(b"\xff\xfe") => Err(anyhow!("it is UTF-16; save the file as UTF-8")),
+            _ => Letter::from_line(text),
+        };
+        if letter.as_ref().map_or(true, |letter| batch.push(letter.clone())) {
+            store(std::mem::take(&mut batch))?;
+        }
+        let before = if dry_run || number == 1 { "" } else { " (the lines before it were imported)" };
+        letter.with_context(|| format!("line {number}{before}"))?;
+    }
+    store(batch)?;
+    Ok(stored)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn a_line_keeps_every_byte(key: Option<Vec<u8>>, value: Option<String>, headers: Vec<(Vec<u8>, Option<Vec<u8>>)>) {
+            let mut record = Record::new(key.as_deref(), value.as_deref().map(str::as_bytes), 0);
+            record.extend(headers.iter().map(|(name, value)| (&name[..], value.as_deref())));
+            let time = Time(1_800_000_000_001);
+            let letter = Letter { id: 7, topic: "t".into(), partition: 1, offset: 2, time, record, history: Vec::new() };
+            let line = letter.to_line();
+            let read = Letter::from_line(line.as_bytes()).unwrap();
+            prop_assert!(!line.contains('\n'));
+            prop_assert_eq!((read.record, read.time), (letter.record, time));
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Copies the dead-letter topics into the archive.
+//!
+//! How far each partition has been copied is stored with its letters, in the same transaction. So
+//! no consumer group is needed, and any number of routers and commands can do this at once.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use sqlx::Row;
+use tracing::warn;
+
+use super::archive::text;
+use super::db::Sql;
+use super::storing::Batch;
+use super::{Archive, Letter};
+use crate::kafka::clock;
+use crate::kafka::router::{Cluster, PartitionState, Read, Reader};
+use crate::kafka::{self, Settings};
+use crate::protocol::headers::{Contract, Name, value};
+use crate::protocol::record::Fetched;
+use crate::server::daemon::telemetry;
+use crate::server::engine::config::Config;
+
+/// Listing every topic of a large cluster is too much to do in each round.
+const LISTING_LASTS: Duration = Duration::from_secs(10);
+
+pub struct Intake<'a> {
+    cluster: &'a Cluster,
+    settings: &'a Settings,
+    topics: Vec<Topic>,
+    listed: Option<Instant>,
+}
+
+struct Topic {
+    name: String,
+    /// Tells it from an earlier topic of its name, whose offsets meant other records.
+    id: String,
+    partitions: Vec<PartitionState>,
+}
+
+/// By topic, its id, and partition.
+type Positions = HashMap<(String, String, usize), i64>;
+
+impl<'a> Intake<'a> {
+    pub fn new(cluster: &'a Cluster, settings: &'a Settings) -> Intake<'a> {
+        Intake { cluster, settings, topics: Vec::new(), listed: None }
+    }
+
+    /// Copies all that the topics hold now. One that cannot be read is an error, but holds up no other.
+    pub fn catch_up(&mut self, archive: &mut Archive, config: &Config) -> anyhow::Result<()> {
+        if self.listed.is_none_or(|listed| listed.elapsed() > LISTING_LASTS) {
+            self.topics = self.list(config)?;
+        }
+        // After a failure the topics are listed again.
+        let listed = self.listed.take().filter(|listed| listed.elapsed() <= LISTING_LASTS);
+        let positions = archive.positions()?;
+        let led = |topic: &Topic| -> Vec<(String, usize)> {
+            let numbers =
+                (0..topic.partitions.len()).filter(|&number| topic.partitions[number].leader.is_some());
+            numbers.map(|number| (topic.name.clone(), number)).collect()
+        };
+        let mut logs =
+            self.cluster.offsets(&self.topics.iter().flat_map(led).collect::<Vec<_>>())?.into_iter();
+        let mut troubles = Vec::new();
+        for topic in &self.topics {
+            let logs: Vec<_> = led(topic).into_iter().map(|(_, number)| number).zip(logs.by_ref()).collect();
+            if logs.len() < topic.partitions.len() {
+                troubles.push(format!("a partition of {} has no leader", topic.name));
+            }
+            if let Err(error) = self.copy(topic, logs, &positions, archive) {
+                troubles.push(error.downcast::<kafka::Error>()?.to_string());
+            }
+        }
+        archive.clear(clock::wall() - config.archive.keep_resolved)?;
+        if !troubles.is_empty() {
+            bail!("{}", troubles.join("; "));
+        }
+        self.listed = Some(listed.unwrap_or_else(Instant::now));
+        Ok(())
+    }
+
+    fn list(&self, config: &Config) -> Result<Vec<Topic>, kafka::Error> {
+        let mut topics = self.cluster.layout()?.topics;
+        topics.retain(|name, _| config.holds_dead_letters(name));
+        let ids = self.cluster.topic_ids(topics.keys().map(String::as_str))?;
+        let described = topics
+            .into_iter()
+            .filter_map(|(name, partitions)| Some(Topic { id: ids.get(&name)?.clone(), name, partitions }));
+        Ok(described.collect())
+    }
+
+    fn copy(
+        &self,
+        topic: &Topic,
+        logs: Vec<(usize, Range<i64>)>,
+        positions: &Positions,
+        archive: &mut Archive,
+    ) -> anyhow::Result<()> {
+        let (mut unread, mut reached, mut missed) = (BTreeMap::new(), BTreeMap::new(), 0);
+        for (partition, log) in logs {
+            let known = positions.get(&(topic.name.clone(), topic.id.clone(), partition)).copied();
+            // A log that ends before its position was truncated, and is read again.
+            let from =
+                known.filter(|&known| known <= log.end).map_or(log.start, |known| known.max(log.start));
+            missed += known.map_or(0, |known| (log.start - known).max(0).unsigned_abs());
+            reached.extend((known != Some(from)).then_some((partition, from)));
+            unread.extend((from < log.end).then_some((partition, from..log.end)));
+        }
+        if missed > 0 {
+            archive.advance(topic, Batch::default(), std::mem::take(&mut reached))?;
+            warn!(topic = topic.name, count = missed, "dead letters were deleted before they were archived");
+            telemetry::archived(0, missed);
+        }
+        let mut batch = Batch::default();
+        if !unread.is_empty() {
+            for read in Reader::new(self.settings, &topic.name)?.scan(unread)? {
+                match read? {
+                    Read::End(partition, position) => {
+                        reached.extend(position.map(|position| (partition, position)))
+                    }
+                    Read::Record(partition, fetched) => {
+                        reached.insert(partition, fetched.offset + 1);
+                        if batch.push(letter(topic, partition, fetched)) {
+                            archive.advance(
+                                topic,
+                                std::mem::take(&mut batch),
+                                std::mem::take(&mut reached),
+                            )?;
+                        }
+                    }
+                }
+            }
+        }
+        if !reached.is_empty() {
+            archive.advance(topic, batch, reached)?;
+        }
+        Ok(())
+    }
+}
+
+fn letter(topic: &Topic, partition: usize, Fetched { offset, timestamp, record }: Fetched) -> Letter {
+    let stated = Contract::of(&record).read(Name::DeadLetterTime, value::time).ok().flatten();
+    // A time that the calendar does not reach could not be exported.
+    let time = stated.filter(|time| time.is_in_calendar()).or(timestamp).unwrap_or_else(clock::wall);
+    Letter {
+        id: 0,
+        topic: topic.name.clone(),
+        partition: partition as i64,
+        offset,
+        time,
+        record,
+        history: Vec::new(),
+    }
+}
+
+impl Archive {
+    fn positions(&mut self) -> anyhow::Result<Positions> {
+        let rows =
+            self.db.rows(Sql::new("SELECT topic, topic_id, log_partition, next_offset FROM positions"))?;
+        let position =
+            |row| Ok(((text(row, 0)?, text(row, 1)?, row.try_get::<i64, _>(2)? as usize), row.try_get(3)?));
+        rows.iter().map(position).collect()
+    }
+
+    fn advance(&mut self, topic: &Topic, batch: Batch, reached: BTreeMap<usize, i64>) -> anyhow::Result<()> {
+        let stored = self.db.exclusively(|db| {
+            let old =
+                Sql::new("DELETE FROM positions WHERE topic = ? AND log_partition IN ").bind(&*topic.name);
+            db.run(old.list(reached.keys().map(|&partition| partition as i64)))?;
+            let new = reached.iter().map(|(&partition, &offset)| {
+                [(&*topic.name).into(), (partition as i64).into(), (&*topic.id).into(), offset.into()]
+            });
+            db.insert("INSERT INTO positions VALUES", new)?;
+            db.store(&batch, false)
+        });
+        let stored = stored.with_context(|| format!("cannot store the dead letters of {}", topic.name))?;
+        telemetry::archived(stored.added, 0);
+        Ok(())
+    }
+}

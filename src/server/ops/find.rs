@@ -1,0 +1,112 @@
+//! Where a record is now: waiting in a tier, or in the archive. It moves no offset.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::kafka::Settings;
+use crate::kafka::router::Cluster;
+use crate::protocol::headers::Hold;
+use crate::protocol::time::Time;
+use crate::server::engine::config::Config;
+use crate::server::engine::route::{Entry, RoutedRecord};
+use crate::server::ops::dead_letters::{Archive, Intake, Letter, Sought, Summary};
+use crate::server::ops::status::{self, Depth};
+
+/// Of each kind.
+const LIMIT: usize = 1000;
+
+#[derive(Default, Serialize)]
+pub struct Findings {
+    pub waiting: Vec<Waiting>,
+    pub dead_letters: Vec<Dead>,
+    /// Why there may be more.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Waiting {
+    pub topic: String,
+    pub partition: usize,
+    pub offset: i64,
+    /// `waiting`, `paused`, `throttled`, `deferred`, `timer` (perhaps withdrawn), or `dying` on its way to a dead-letter topic.
+    pub state: &'static str,
+    pub due: Time,
+    #[serde(flatten)]
+    pub summary: Summary,
+}
+
+#[derive(Serialize)]
+pub struct Dead {
+    pub id: i64,
+    pub state: &'static str,
+    pub time: Time,
+    pub topic: String,
+    #[serde(flatten)]
+    pub summary: Summary,
+}
+
+/// Records move from the tiers to the archive, so they are searched in that order.
+pub fn find(
+    sought: &Sought,
+    time: Duration,
+    config: &Config,
+    settings: &Settings,
+) -> anyhow::Result<Findings> {
+    let cluster = Cluster::connect(settings)?;
+    let waiting = Mutex::new(Vec::new());
+    let visit = |entry, routed: RoutedRecord| {
+        if sought.matches(&routed.record) {
+            let mut waiting = waiting.lock().unwrap_or_else(PoisonError::into_inner);
+            if waiting.len() < LIMIT {
+                waiting.push(Waiting::new(entry, &routed, config));
+            }
+        }
+    };
+    let tiers = status::status(config, settings, &cluster, Depth { time, records: u64::MAX }, &visit);
+    let mut found = Findings { waiting: waiting.into_inner()?, ..Findings::default() };
+    found.waiting.sort_by_key(|waiting| waiting.due);
+    found.gaps.extend(tiers.as_ref().err().map(|error| format!("the tiers were not read: {error:#}")));
+    for status in tiers.iter().flatten().filter(|status| !status.exact) {
+        let tier = config.names.tier(status.tier);
+        found.gaps.push(format!(
+            "{tier} was not read to its end; raise --timeout, or look for an open transaction"
+        ));
+    }
+    let searched = Archive::open(config).and_then(|mut archive| {
+        let caught_up = Intake::new(&cluster, settings).catch_up(&mut archive, config);
+        archive.find(sought, |letter| {
+            found.dead_letters.push(Dead::new(letter));
+            found.dead_letters.len() < LIMIT
+        })?;
+        caught_up
+    });
+    found.gaps.extend(searched.err().map(|error| format!("{error:#}")));
+    if found.waiting.len().max(found.dead_letters.len()) == LIMIT {
+        found.gaps.push(format!("only {LIMIT} of each kind are shown"));
+    }
+    Ok(found)
+}
+
+impl Waiting {
+    fn new(Entry { tier, partition, offset, .. }: Entry, routed: &RoutedRecord, config: &Config) -> Waiting {
+        let state = match routed.note.hold {
+            _ if routed.cause.is_some() => "dying",
+            _ if routed.note.timer.is_some() => "timer",
+            Some(Hold::Paused) => "paused",
+            Some(Hold::Slot(_)) => "throttled",
+            None if routed.note.deferrals > 0 => "deferred",
+            None => "waiting",
+        };
+        let (topic, due) = (config.names.tier(tier), routed.note.ready_at().max(routed.note.due));
+        Waiting { topic, partition, offset, state, due, summary: Summary::of(&routed.record) }
+    }
+}
+
+impl Dead {
+    fn new(letter @ Letter { id, time, topic, record, .. }: &Letter) -> Dead {
+        let (state, summary) = (letter.state().as_str(), Summary::of(record));
+        Dead { id: *id, state, time: *time, topic: topic.clone(), summary }
+    }
+}

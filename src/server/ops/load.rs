@@ -1,0 +1,95 @@
+//! Reads the configuration file.
+
+use std::fs::File;
+use std::io::Read;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+
+use crate::kafka::Settings;
+use crate::kafka::router::{check_property, property_names};
+use crate::server::engine::config::{Config, ConfigError, Database, MAX_FILE_BYTES, Property, nearest};
+
+/// The file, and what the command line puts in place of its values.
+#[derive(Clone, Debug)]
+pub struct ConfigFile {
+    pub path: PathBuf,
+    pub brokers: Option<String>,
+    pub listen: Option<SocketAddr>,
+}
+
+impl ConfigFile {
+    pub fn load(&self) -> anyhow::Result<(Config, Settings)> {
+        self.parse(&self.read()?)
+    }
+
+    pub fn read(&self) -> anyhow::Result<String> {
+        let path = self.path.display();
+        let bytes = read_limited(&self.path)
+            .with_context(|| format!("cannot read {path} (--config names the configuration)"))?;
+        String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();
+            anyhow::anyhow!(
+                "{path}: line {line}: this is not UTF-8, which TOML requires; save the file as UTF-8"
+            )
+        })
+    }
+
+    pub fn parse(&self, text: &str) -> anyhow::Result<(Config, Settings)> {
+        let in_file = || self.path.display().to_string();
+        let mut config = Config::parse(text, &|name| std::env::var(name).ok()).with_context(in_file)?;
+        config.listen = self.listen.unwrap_or(config.listen);
+        // So that every command finds the same archive, wherever it is run from.
+        if let (Database::File(path), Some(folder)) = (&mut config.archive.database, self.path.parent()) {
+            *path = folder.join(&path);
+        }
+        let mut settings = checked(&config.kafka).with_context(in_file)?;
+        self.brokers.iter().for_each(|brokers| settings.set("bootstrap.servers", brokers));
+        Ok((config, settings))
+    }
+}
+
+pub fn read_limited(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= MAX_FILE_BYTES, "it is larger than 1 MiB, which is the limit");
+    Ok(bytes)
+}
+
+/// Has librdkafka check each property, and then all of them together.
+fn checked(properties: &[Property]) -> Result<Settings, ConfigError> {
+    properties.iter().try_for_each(check)?;
+    let settings = Settings::for_router(properties.iter().map(|it| (it.key.as_str(), it.value.as_str())));
+    if let Some(last) = properties.last()
+        && let Err(message) = settings.clone().check_together().map_err(|error| error.to_string())
+    {
+        let named = properties.iter().rfind(|property| message.contains(&property.key));
+        return Err(ConfigError { line: Some(named.unwrap_or(last).line), message });
+    }
+    Ok(settings)
+}
+
+fn check(property: &Property) -> Result<(), ConfigError> {
+    let Property { key, value, line } = property;
+    let name = key.escape_debug();
+    let message = match check_property(key, value) {
+        Ok(()) => return Ok(()),
+        Err(Some(reason)) if reason.starts_with("No such configuration property") => {
+            let known = property_names();
+            let meant = nearest(key, known.iter().map(String::as_str)).unwrap_or_default();
+            format!(
+                "librdkafka has no property `{name}`; the nearest is `{meant}`. The router's own keys go above [kafka]"
+            )
+        }
+        Err(Some(reason)) if reason.contains("OIDC") => {
+            format!("`{name}` needs a build with OIDC: cargo install --locked --path . --features oidc")
+        }
+        Err(Some(reason)) if !value.is_empty() => {
+            reason.replace(&format!("\"{value}\""), &format!("{:?}", property.shown()))
+        }
+        Err(_) => format!("`{name}` has a value that librdkafka does not take"),
+    };
+    Err(ConfigError { line: Some(*line), message: message.trim().to_owned() })
+}

@@ -1,0 +1,10 @@
+//! What commands and the console both do. Every call blocks, and needs no running router.
+
+pub mod dead_letters;
+pub mod doctor;
+pub mod find;
+pub mod load;
+pub mod pauses;
+pub mod status;
+pub mod timers;
+pub mod topics;

@@ -1,0 +1,112 @@
+//! The least that each command must be allowed.
+
+use serde::Serialize;
+
+use crate::server::engine::config::{Config, Guarantee};
+
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub struct Acl {
+    pub command: &'static str,
+    pub resource_type: &'static str,
+    pub pattern_type: &'static str,
+    pub name: String,
+    pub operations: Vec<&'static str>,
+}
+
+/// A name, or the start of names.
+#[derive(Clone, PartialEq, Eq)]
+enum Pattern {
+    Literal(String),
+    Prefixed(String),
+}
+
+impl Pattern {
+    /// ACLs know no globs, so a glob needs whatever starts as it does.
+    fn covering(glob: &str) -> Pattern {
+        match glob.find(['*', '?', '[', '{']) {
+            None => Pattern::Literal(glob.to_owned()),
+            Some(0) => Pattern::Literal("*".to_owned()),
+            Some(end) => Pattern::Prefixed(glob[..end].to_owned()),
+        }
+    }
+}
+
+pub fn acls(config: &Config) -> Vec<Acl> {
+    let own = Pattern::Prefixed(format!("{}_", config.names.prefix));
+    let entry = Pattern::Literal(config.names.tier(config.table.entry));
+    let create: &[&str] = if config.topics.create { &["Create"] } else { &[] };
+    let manage = ["Create", "Describe", "DescribeConfigs", "Alter", "AlterConfigs"];
+    let write = ["Write", "DescribeConfigs"];
+
+    let mut acls: Vec<Acl> = Vec::new();
+    let mut allow = |command, resource_type, pattern: &Pattern, operations: &[&'static str]| {
+        let (pattern_type, name) = match pattern.clone() {
+            Pattern::Literal(name) => ("literal", name),
+            Pattern::Prefixed(name) => ("prefixed", name),
+        };
+        let acl = Acl { command, resource_type, pattern_type, name, operations: operations.to_vec() };
+        if acls.last() != Some(&acl) {
+            acls.push(acl);
+        }
+    };
+    // Each origin, its dead-letter topic, and whether the router makes that topic.
+    let origins = config.origins.entries().into_iter().map(|origin| {
+        let made = config.origins.named.contains(origin) || config.names.common_dead_letters().is_some();
+        (Pattern::covering(origin), Pattern::covering(&config.names.dead_letters(origin)), made)
+    });
+    let origins: Vec<_> = origins.collect();
+
+    allow("run", "topic", &own, &[&["Read"], &write[..], create].concat());
+    allow("run", "group", &own, &["Read"]);
+    if config.guarantee == Guarantee::ExactlyOnce || config.max_timers > 0 {
+        allow("run", "transactional_id", &own, &["Write"]);
+    }
+    for (origin, dead_letters, made) in &origins {
+        allow("run", "topic", origin, &write);
+        allow("run", "topic", dead_letters, &[&write[..], if *made { create } else { &[] }].concat());
+    }
+    for (_, dead_letters, _) in origins.iter().filter(|_| config.archive.named) {
+        allow("run", "topic", dead_letters, &["Read"]);
+    }
+    allow("setup", "topic", &own, &manage);
+    for (origin, dead_letters, made) in &origins {
+        allow("setup", "topic", origin, &["Describe", "DescribeConfigs"]);
+        if *made {
+            allow("setup", "topic", dead_letters, &manage);
+        }
+    }
+    allow("status", "topic", &own, &["Read"]);
+    allow("status", "group", &own, &["Describe"]);
+    allow("doctor", "topic", &own, &["Read", "DescribeConfigs"]);
+    allow("doctor", "group", &own, &["Describe"]);
+    for (origin, dead_letters, _) in &origins {
+        allow("doctor", "topic", origin, &["Describe", "DescribeConfigs"]);
+        allow("doctor", "topic", dead_letters, &["Describe", "DescribeConfigs"]);
+    }
+    allow("doctor", "cluster", &Pattern::Literal("kafka-cluster".to_owned()), &["DescribeConfigs"]);
+    // To read the brokers' clocks.
+    allow("doctor", "topic", &own, &["Write"]);
+    allow("doctor", "transactional_id", &own, &["Write"]);
+    let pauses = Pattern::Literal(config.names.pauses());
+    allow("pause", "topic", &pauses, &["Read", "Write"]);
+    for (origin, ..) in &origins {
+        allow("pause", "topic", origin, &["Describe"]);
+    }
+    allow("send", "topic", &entry, &["Write"]);
+    if config.max_timers > 0 {
+        let [timers, state] = [config.names.timers(), config.names.timer_state()].map(Pattern::Literal);
+        allow("send", "topic", &timers, &["Write"]);
+        allow("timers", "topic", &timers, &["Write"]);
+        allow("timers", "topic", &state, &["Read"]);
+    }
+    allow("find", "topic", &own, &["Read"]);
+    allow("find", "group", &own, &["Describe"]);
+    for command in ["find", "dlq"] {
+        for (_, dead_letters, _) in &origins {
+            allow(command, "topic", dead_letters, &["Read"]);
+        }
+    }
+    allow("dlq", "topic", &Pattern::Literal(config.names.shared_dead_letters()), &["Read"]);
+    allow("dlq", "topic", &entry, &["Write"]);
+    acls
+}
