@@ -40,3 +40,15 @@ use_python_tools() {
   fi
   export PATH=$venv/bin:$PATH
 }
+
+# use_cargo_tool NAME VERSION [INSTALL OPTIONS...]: puts it on PATH, from the cache.
+use_cargo_tool() {
+  local root=$CACHE/$1-$2
+  if [[ ! -x $root/bin/$1 ]]; then
+    say "Building $1 $2 into $root"
+    # Unoptimised, it builds several times sooner and is still quick enough.
+    env -u CARGO_TARGET_DIR CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 \
+      cargo install --quiet --locked --debug --root "$root" "$1@$2" "${@:3}" >&2
+  fi
+  export PATH=$root/bin:$PATH
+}

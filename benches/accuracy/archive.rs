@@ -4,9 +4,9 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rig::{Due, Ledger, Observer, Process, Sender};
+use testkit::{Audit, Due, Observer, Process, Sender};
 
-use crate::bed::{Bed, await_count};
+use crate::cluster::{BenchCluster, await_count};
 use crate::sample::{Sample, peak_mib_so_far};
 use crate::workloads::Workload;
 
@@ -20,21 +20,21 @@ const PAGES: [&[&str]; 4] = [
     &["list", "--reason", "no such text"],
 ];
 
-pub fn run(bed: &Bed, workload: &Workload, count: usize) -> Sample {
-    let mut topics = bed.topics();
+pub fn run(cluster: &BenchCluster, workload: &Workload, count: usize) -> Sample {
+    let mut topics = cluster.topics();
     let [origin, dead_letters, ..] = ["-orders", "-orders.dlq", "_1s", "_dlq", "_pauses"]
         .map(|name| topics.create(name, workload.partitions));
     // On a disk, which the system's folder for temporary files may not be.
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let text = format!("levels = [\"1s\"]\norigins = [{origin:?}]\nprefix = {:?}\n", topics.prefix);
-    std::fs::write(folder.path().join("levels.toml"), text + &bed.kafka_section()).unwrap();
+    std::fs::write(folder.path().join("levels.toml"), text + &cluster.kafka_section()).unwrap();
     let spawn = |arguments: &[&str]| {
         Process::spawn(Command::new(env!("CARGO_BIN_EXE_retry-router")).args(arguments).current_dir(&folder))
     };
     let dlq = |arguments: &[&str]| cost(|| spawn(&[&["dlq"], arguments].concat()));
 
-    let ledger = Arc::new(Ledger::default());
-    let sender = Sender::new(&bed.kafka, ledger.clone(), workload.size);
+    let audit = Arc::new(Audit::default());
+    let sender = Sender::new(&cluster.kafka, audit.clone(), workload.size);
     for id in 0..count {
         let reason =
             format!("{}: order {id} got no answer from the provider", EXCEPTIONS[id % EXCEPTIONS.len()]);
@@ -60,9 +60,9 @@ pub fn run(bed: &Bed, workload: &Workload, count: usize) -> Sample {
     let redriving = dlq(&["redrive", "--yes", "--rate", "1000000"]);
 
     let _router = spawn(&["run", "--listen", "127.0.0.1:0"]);
-    let _observer = Observer::start(&bed.kafka, &[&origin], ledger.clone(), workload.size, |_, _| true);
-    await_count(count, || ledger.arrivals());
-    let mut sample = Sample::audit(&ledger);
+    let _observer = Observer::start(&cluster.kafka, &[&origin], audit.clone(), workload.size, |_, _| true);
+    await_count(count, || audit.arrivals());
+    let mut sample = Sample::audit(&audit);
     sample.figures.extend([
         ("archived_per_s", count as f64 / archiving.seconds),
         ("archiving_mib", archiving.peak_mib),

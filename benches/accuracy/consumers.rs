@@ -8,18 +8,18 @@ use std::time::{Duration, Instant};
 use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use retry_router::client::{Consumer, Kafka};
-use rig::{Due, Ledger, Process, Sender, wait_for};
+use testkit::{Audit, Due, Process, Sender, wait_for};
 
 use crate::Args;
-use crate::bed::Bed;
+use crate::cluster::BenchCluster;
 use crate::sample::Sample;
 use crate::workloads::{Shape, Subject, Workload};
 
-pub fn drain(bed: &Bed, workload: &Workload, args: &Args) -> Sample {
+pub fn drain(cluster: &BenchCluster, workload: &Workload, args: &Args) -> Sample {
     let Shape::Backlog { count } = workload.shape else { unreachable!("consumers are for backlogs") };
-    let mut topics = bed.topics();
+    let mut topics = cluster.topics();
     let topic = topics.create("-orders", workload.partitions);
-    let sender = Sender::new(&bed.kafka, Arc::new(Ledger::default()), workload.size);
+    let sender = Sender::new(&cluster.kafka, Arc::new(Audit::default()), workload.size);
     (0..count).for_each(|id| {
         sender.send(&topic, id, Due::AfterMs(0), &[("business_id", id.to_string().as_bytes())])
     });
@@ -27,7 +27,7 @@ pub fn drain(bed: &Bed, workload: &Workload, args: &Args) -> Sample {
 
     let kind = if workload.subject == Subject::BareConsumer { "bare" } else { "library" };
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--brokers", &bed.brokers, "--consume", kind, &topic, &count.to_string()]);
+    command.args(["--brokers", &cluster.brokers, "--consume", kind, &topic, &count.to_string()]);
     let process =
         Process::spawn(command.args(args.properties.iter().map(|(key, value)| format!("-X{key}={value}"))));
     let seconds: f64 =

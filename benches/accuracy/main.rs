@@ -2,7 +2,7 @@
 //! `cargo bench -- --help` lists the options, and docs/performance.md gives the method.
 
 mod archive;
-mod bed;
+mod cluster;
 mod consumers;
 mod plain;
 mod plot;
@@ -19,7 +19,7 @@ use std::time::Instant;
 
 use clap::Parser;
 
-use bed::Bed;
+use cluster::BenchCluster;
 use report::Row;
 use workloads::{Shape, Subject, Workload};
 
@@ -94,18 +94,18 @@ fn main() -> anyhow::Result<ExitCode> {
     }
     std::fs::create_dir_all(&args.output)?;
 
-    let bed = Bed::new(&args);
+    let cluster = BenchCluster::new(&args);
     let repeats = args.repeats.unwrap_or(if args.quick || args.smoke { 1 } else { 3 });
     let started = Instant::now();
     if args.brokers.is_none() && !args.smoke {
         eprintln!("warming the broker up");
-        router::run(&bed, &workloads::warm_up(args.quick));
+        router::run(&cluster, &workloads::warm_up(args.quick));
     }
     let (mut rows, mut peer) = (Vec::new(), None);
     let total = chosen.len();
     for (mut workload, number) in chosen.into_iter().zip(1..) {
         if workload.shape == Shape::Fastest {
-            workload = fastest(&bed, workload);
+            workload = fastest(&cluster, workload);
         }
         let samples = (1..=if workload.once { 1 } else { repeats }).map(|repeat| {
             eprint!(
@@ -114,21 +114,23 @@ fn main() -> anyhow::Result<ExitCode> {
                 workload.name()
             );
             let sample = match workload.subject {
-                Subject::Router => router::run(&bed, &workload),
-                Subject::Floor => plain::floor(&bed, &workload),
-                Subject::PlainLoop => plain::drain(&bed, &workload, &args),
-                Subject::BareConsumer | Subject::LibraryConsumer => consumers::drain(&bed, &workload, &args),
+                Subject::Router => router::run(&cluster, &workload),
+                Subject::Floor => plain::floor(&cluster, &workload),
+                Subject::PlainLoop => plain::drain(&cluster, &workload, &args),
+                Subject::BareConsumer | Subject::LibraryConsumer => {
+                    consumers::drain(&cluster, &workload, &args)
+                }
                 Subject::Spring { tuned } => {
                     // One warm JVM serves all the runs of its kind, which come last.
                     peer.take_if(|peer: &mut spring::Peer<'_>| peer.tuned != tuned);
-                    peer.get_or_insert_with(|| spring::Peer::start(&bed, tuned, &args)).run(&workload)
+                    peer.get_or_insert_with(|| spring::Peer::start(&cluster, tuned, &args)).run(&workload)
                 }
             };
             eprintln!("{sample}");
             sample
         });
         rows.push(Row::new(&workload, samples.collect()));
-        report::write(&rows, &bed, &args.output.join("results.json"))?;
+        report::write(&rows, &cluster, &args.output.join("results.json"))?;
     }
     report::print(&rows);
     plot::draw(&rows, &args.output.join("lateness.svg"))?;
@@ -139,10 +141,10 @@ fn main() -> anyhow::Result<ExitCode> {
 }
 
 /// Raises the rate until the router, or the load itself, no longer keeps up.
-fn fastest(bed: &Bed, workload: Workload) -> Workload {
+fn fastest(cluster: &BenchCluster, workload: Workload) -> Workload {
     let at = |rate| Workload { shape: Shape::Steady { rate }, ..workload.clone() };
     let holds = |&rate: &u32| {
-        let sample = router::run(bed, &at(rate));
+        let sample = router::run(cluster, &at(rate));
         eprintln!("trying {rate}/s: {sample}");
         sample.get("p99_ms") < Some(100.0) && sample.get("written_per_s") > Some(0.98 * f64::from(rate))
     };

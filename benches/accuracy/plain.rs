@@ -7,38 +7,38 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext, Message};
-use rig::{Due, Ledger, Observer, Process, Sender};
+use testkit::{Audit, Due, Observer, Process, Sender};
 
 use crate::Args;
-use crate::bed::{Bed, await_count, await_size, write_steadily};
+use crate::cluster::{BenchCluster, await_count, await_size, write_steadily};
 use crate::sample::Sample;
 use crate::workloads::{Shape, Workload};
 
 /// Each record is due when the timetable says to write it.
-pub fn floor(bed: &Bed, workload: &Workload) -> Sample {
+pub fn floor(cluster: &BenchCluster, workload: &Workload) -> Sample {
     let Shape::Steady { rate } = workload.shape else { unreachable!("the floor is for steady loads") };
-    let mut topics = bed.topics();
-    let (origin, ledger) = (topics.create("-orders", workload.partitions), Arc::new(Ledger::default()));
-    let _observer = Observer::start(&bed.kafka, &[&origin], ledger.clone(), workload.size, |_, _| true);
-    let sender = Sender::new(&bed.kafka, ledger.clone(), workload.size);
+    let mut topics = cluster.topics();
+    let (origin, audit) = (topics.create("-orders", workload.partitions), Arc::new(Audit::default()));
+    let _observer = Observer::start(&cluster.kafka, &[&origin], audit.clone(), workload.size, |_, _| true);
+    let sender = Sender::new(&cluster.kafka, audit.clone(), workload.size);
     let headers = [("origin_topic", origin.as_bytes()), ("retry_count", b"1")];
     let written = write_steadily(workload, rate, |id, planned_us| {
         sender.send(&origin, id, Due::AtUs(planned_us), &headers)
     });
     sender.flush();
-    await_count(written.count, || ledger.arrivals());
-    let mut sample = Sample::audit(&ledger);
-    sample.add_lateness(&ledger, &written.steady_us);
+    await_count(written.count, || audit.arrivals());
+    let mut sample = Sample::audit(&audit);
+    sample.add_lateness(&audit, &written.steady_us);
     sample.set("written_per_s", written.per_second);
     sample
 }
 
-pub fn drain(bed: &Bed, workload: &Workload, args: &Args) -> Sample {
+pub fn drain(cluster: &BenchCluster, workload: &Workload, args: &Args) -> Sample {
     let Shape::Backlog { count } = workload.shape else { unreachable!("the plain loop is for backlogs") };
-    let mut topics = bed.topics();
+    let mut topics = cluster.topics();
     let [source, origin] = ["-source", "-orders"].map(|suffix| topics.create(suffix, workload.partitions));
-    let ledger = Arc::new(Ledger::default());
-    let sender = Sender::new(&bed.kafka, ledger.clone(), workload.size);
+    let audit = Arc::new(Audit::default());
+    let sender = Sender::new(&cluster.kafka, audit.clone(), workload.size);
     (0..count).for_each(|id| {
         sender.send(
             &source,
@@ -50,15 +50,15 @@ pub fn drain(bed: &Bed, workload: &Workload, args: &Args) -> Sample {
     sender.flush();
 
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--brokers", &bed.brokers, "--plain-loop", &source, &origin]);
+    command.args(["--brokers", &cluster.brokers, "--plain-loop", &source, &origin]);
     let process =
         Process::spawn(command.args(args.properties.iter().map(|(key, value)| format!("-X{key}={value}"))));
-    await_size(&bed.kafka, std::slice::from_ref(&origin), count);
-    let _observer = Observer::start(&bed.kafka, &[&origin], ledger.clone(), workload.size, |_, _| true);
-    await_count(count, || ledger.arrivals());
-    let mut sample = Sample::audit(&ledger);
+    await_size(&cluster.kafka, std::slice::from_ref(&origin), count);
+    let _observer = Observer::start(&cluster.kafka, &[&origin], audit.clone(), workload.size, |_, _| true);
+    await_count(count, || audit.arrivals());
+    let mut sample = Sample::audit(&audit);
     sample.add_cost(&[process], 0.0, count);
-    sample.add_drain_rate(&ledger);
+    sample.add_drain_rate(&audit);
     sample
 }
 

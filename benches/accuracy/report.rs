@@ -7,7 +7,7 @@ use comfy_table::{Table, presets};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::bed::Bed;
+use crate::cluster::BenchCluster;
 use crate::sample::{Sample, rounded};
 use crate::workloads::{Subject, Workload};
 
@@ -136,13 +136,13 @@ fn table<'a>(rows: impl Iterator<Item = &'a Row>, columns: &[(&str, &str)]) {
     }
 }
 
-pub fn write(rows: &[Row], bed: &Bed, path: &Path) -> anyhow::Result<()> {
+pub fn write(rows: &[Row], cluster: &BenchCluster, path: &Path) -> anyhow::Result<()> {
     let processors = std::fs::read_to_string("/proc/cpuinfo")?;
     let report = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "processor": processors.lines().find_map(|line| line.strip_prefix("model name\t: ")),
         "cores": std::thread::available_parallelism()?,
-        "broker_on_this_machine": bed.cluster.is_some(),
+        "broker_on_this_machine": cluster.started.is_some(),
         "curve_nines": crate::sample::NINES,
         "workloads": rows,
     });

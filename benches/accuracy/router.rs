@@ -5,11 +5,11 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Instant;
 
-use rig::{Due, Ledger, Observer, Process, Sender, at_rate, now_ms, wait_until};
 use serde_json::Value;
 use tempfile::NamedTempFile;
+use testkit::{Audit, Due, Observer, Process, Sender, at_rate, now_ms, wait_until};
 
-use crate::bed::{Bed, Topics, await_count, await_size, burst_due_ms, write_steadily};
+use crate::cluster::{BenchCluster, Topics, await_count, await_size, burst_due_ms, write_steadily};
 use crate::sample::{Sample, cpu_seconds, peak_mib};
 use crate::workloads::{Delays, Shape, Workload};
 
@@ -17,25 +17,25 @@ use crate::workloads::{Delays, Shape, Workload};
 const FILL_RATE: f64 = 100_000.0;
 
 pub struct Run<'a> {
-    pub bed: &'a Bed,
+    pub cluster: &'a BenchCluster,
     pub workload: &'a Workload,
     pub origin: String,
     pub tiers: Vec<String>,
-    pub ledger: Arc<Ledger>,
+    pub audit: Arc<Audit>,
     pub sender: Sender,
     pub file: NamedTempFile,
     pub topics: Topics<'a>,
 }
 
-pub fn run(bed: &Bed, workload: &Workload) -> Sample {
-    let run = || Run::new(bed, workload);
+pub fn run(cluster: &BenchCluster, workload: &Workload) -> Sample {
+    let run = || Run::new(cluster, workload);
     match workload.shape {
         Shape::Steady { rate } => run().steady(rate),
         Shape::Burst { count } => run().burst(count),
         Shape::Backlog { count } => run().backlog(count),
         Shape::Waiting { count } => run().waiting(count),
         Shape::Idle => run().idle(),
-        Shape::Archive { count } => crate::archive::run(bed, workload, count),
+        Shape::Archive { count } => crate::archive::run(cluster, workload, count),
         Shape::Timers { count } => run().with_timers().live_timers(count),
         Shape::Renewals { rate } => run().with_timers().renewals(rate),
         Shape::Fastest => unreachable!("it becomes a steady workload once its rate is found"),
@@ -52,8 +52,8 @@ fn level(ms: u64) -> String {
 }
 
 impl<'a> Run<'a> {
-    fn new(bed: &'a Bed, workload: &'a Workload) -> Run<'a> {
-        let mut topics = bed.topics();
+    fn new(cluster: &'a BenchCluster, workload: &'a Workload) -> Run<'a> {
+        let mut topics = cluster.topics();
         let levels: Vec<String> = workload.table.iter().map(|&ms| level(ms)).collect();
         let origin = topics.create("-orders", workload.partitions);
         let tiers =
@@ -66,18 +66,18 @@ impl<'a> Run<'a> {
             "levels = {levels:?}\norigins = [{origin:?}]\nprefix = {:?}\nguarantee = {guarantee:?}\ntopics.create = false\n\
              {}statistics.interval.ms = 2000\n",
             topics.prefix,
-            bed.kafka_section()
+            cluster.kafka_section()
         );
         let file = NamedTempFile::new().unwrap();
         std::fs::write(&file, text).unwrap();
-        let ledger = Arc::new(Ledger::default());
+        let audit = Arc::new(Audit::default());
         Run {
-            sender: Sender::new(&bed.kafka, ledger.clone(), workload.size),
-            bed,
+            sender: Sender::new(&cluster.kafka, audit.clone(), workload.size),
+            cluster,
             workload,
             origin,
             tiers,
-            ledger,
+            audit,
             file,
             topics,
         }
@@ -111,9 +111,13 @@ impl<'a> Run<'a> {
     }
 
     pub fn observe(&self) -> Observer {
-        Observer::start(&self.bed.kafka, &[&self.origin], self.ledger.clone(), self.workload.size, |_, _| {
-            true
-        })
+        Observer::start(
+            &self.cluster.kafka,
+            &[&self.origin],
+            self.audit.clone(),
+            self.workload.size,
+            |_, _| true,
+        )
     }
 
     fn send(&self, id: usize, rng: &mut fastrand::Rng) {
@@ -145,7 +149,7 @@ impl<'a> Run<'a> {
         let written = write_steadily(self.workload, rate, |id, _| self.send(id, &mut rng));
         self.sender.flush();
         let mut sample = self.finish(&routers, cpu, written.count);
-        sample.add_lateness(&self.ledger, &written.steady_us);
+        sample.add_lateness(&self.audit, &written.steady_us);
         sample.set("written_per_s", written.per_second);
         sample
     }
@@ -158,8 +162,8 @@ impl<'a> Run<'a> {
         self.sender.flush();
         assert!(now_ms() < due_ms, "the burst took too long to write");
         let mut sample = self.finish(&routers, cpu, count);
-        sample.add_lateness(&self.ledger, &(0..i64::MAX));
-        sample.add_drain_rate(&self.ledger);
+        sample.add_lateness(&self.audit, &(0..i64::MAX));
+        sample.add_drain_rate(&self.audit);
         sample
     }
 
@@ -170,10 +174,10 @@ impl<'a> Run<'a> {
         self.sender.flush();
         std::thread::sleep(self.workload.longest_delay());
         let routers = self.spawn();
-        await_size(&self.bed.kafka, std::slice::from_ref(&self.origin), count);
+        await_size(&self.cluster.kafka, std::slice::from_ref(&self.origin), count);
         let _observer = self.observe();
         let mut sample = self.finish(&routers, 0.0, count);
-        sample.add_drain_rate(&self.ledger);
+        sample.add_drain_rate(&self.audit);
         sample
     }
 
@@ -186,10 +190,10 @@ impl<'a> Run<'a> {
             id + 1 < count
         });
         self.sender.flush();
-        let held = await_size(&self.bed.kafka, &self.tiers[1..], count);
+        let held = await_size(&self.cluster.kafka, &self.tiers[1..], count);
         let (mut sample, surplus) = (Sample::default(), (held - count as i64) as f64);
         sample.figures.extend([("lost", (-surplus).max(0.0)), ("duplicated", surplus.max(0.0))]);
-        sample.set("early", self.bed.kafka.size(&self.origin) as f64);
+        sample.set("early", self.cluster.kafka.size(&self.origin) as f64);
         sample.add_cost(&routers, cpu, count);
         sample
     }
@@ -216,8 +220,8 @@ impl<'a> Run<'a> {
     }
 
     fn finish(&self, routers: &[Process], cpu_before: f64, count: usize) -> Sample {
-        await_count(count, || self.ledger.arrivals());
-        let mut sample = Sample::audit(&self.ledger);
+        await_count(count, || self.audit.arrivals());
+        let mut sample = Sample::audit(&self.audit);
         sample.add_cost(routers, cpu_before, count);
         // Everything on the wire, over the key, value and headers that the application wrote.
         let tiers = match self.workload.delays {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use hdrhistogram::Histogram;
-use rig::{Ledger, Process};
+use testkit::{Audit, Process};
 
 /// The points of a lateness curve, as "nines": 2 is the 99th percentile.
 pub const NINES: [f64; 13] = [0.05, 0.15, 0.3, 0.5, 0.75, 1.0, 1.33, 1.66, 2.0, 2.33, 2.66, 3.0, 3.5];
@@ -27,8 +27,8 @@ impl Sample {
     }
 
     /// Counts over every record of the run.
-    pub fn audit(ledger: &Ledger) -> Sample {
-        let tally = ledger.tally();
+    pub fn audit(audit: &Audit) -> Sample {
+        let tally = audit.tally();
         assert!(tally.acknowledged > 0 && tally.unknown == 0, "the load could not be written: {tally:?}");
         let counts = [
             ("early", tally.early),
@@ -40,9 +40,9 @@ impl Sample {
     }
 
     /// Of the records that were due within `due_us`.
-    pub fn add_lateness(&mut self, ledger: &Ledger, due_us: &Range<i64>) {
+    pub fn add_lateness(&mut self, audit: &Audit, due_us: &Range<i64>) {
         let mut late_us = Histogram::<u64>::new(3).unwrap();
-        for (due, arrived) in ledger.timings().into_iter().filter(|(due, _)| due_us.contains(due)) {
+        for (due, arrived) in audit.timings().into_iter().filter(|(due, _)| due_us.contains(due)) {
             late_us.record((arrived - due).max(0).unsigned_abs()).unwrap();
         }
         assert!(!late_us.is_empty(), "no record arrived");
@@ -55,8 +55,8 @@ impl Sample {
     }
 
     /// From the first record out to the last.
-    pub fn add_drain_rate(&mut self, ledger: &Ledger) {
-        self.set("drained_per_s", ledger.arrivals() as f64 * 1000.0 / ledger.stamped_span_ms().max(1) as f64);
+    pub fn add_drain_rate(&mut self, audit: &Audit) {
+        self.set("drained_per_s", audit.arrivals() as f64 * 1000.0 / audit.stamped_span_ms().max(1) as f64);
     }
 
     pub fn add_cost(&mut self, processes: &[Process], cpu_before: f64, records: usize) {

@@ -6,10 +6,10 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use rig::{Due, Ledger, Process, Sender, now_ms};
+use testkit::{Audit, Due, Process, Sender, now_ms};
 
 use crate::Args;
-use crate::bed::{Bed, Topics, await_count, burst_due_ms, write_steadily};
+use crate::cluster::{BenchCluster, Topics, await_count, burst_due_ms, write_steadily};
 use crate::sample::{Sample, cpu_seconds};
 use crate::workloads::{Delays, SHORT_TABLE, Shape, Workload};
 
@@ -27,7 +27,7 @@ pub struct Peer<'a> {
     process: [Process; 1],
     /// How much of its output has been read.
     read: u64,
-    bed: &'a Bed,
+    cluster: &'a BenchCluster,
     retry_topics: Vec<String>,
     _topics: Topics<'a>,
 }
@@ -48,8 +48,8 @@ fn build() -> String {
 }
 
 impl<'a> Peer<'a> {
-    pub fn start(bed: &'a Bed, tuned: bool, args: &Args) -> Peer<'a> {
-        let mut topics = bed.topics();
+    pub fn start(cluster: &'a BenchCluster, tuned: bool, args: &Args) -> Peer<'a> {
+        let mut topics = cluster.topics();
         let main = topics.create("-orders", PARTITIONS);
         topics.create("-orders-dlt", PARTITIONS);
         let retry_topics =
@@ -63,7 +63,7 @@ impl<'a> Peer<'a> {
         ]);
         java.arg("--spring.kafka.consumer.value-deserializer=org.apache.kafka.common.serialization.ByteArrayDeserializer");
         java.args([
-            format!("--spring.kafka.bootstrap-servers={}", bed.brokers),
+            format!("--spring.kafka.bootstrap-servers={}", cluster.brokers),
             format!("--peer.topic={main}"),
         ]);
         java.args(
@@ -72,22 +72,22 @@ impl<'a> Peer<'a> {
                 .map(|(key, value)| format!("--spring.kafka.properties.{key}={value}")),
         );
         let process = [Process::spawn(java.args(if tuned { &TUNING[..] } else { &[] }))];
-        let mut peer = Peer { tuned, process, read: 0, bed, retry_topics, _topics: topics };
+        let mut peer = Peer { tuned, process, read: 0, cluster, retry_topics, _topics: topics };
 
         // Both of its paths get compiled: records that are due, and records that are not yet.
-        let (ledger, count) = (Arc::new(Ledger::default()), if args.smoke { 100 } else { 100_000 });
-        let sender = Sender::new(&bed.kafka, ledger.clone(), 200);
+        let (audit, count) = (Arc::new(Audit::default()), if args.smoke { 100 } else { 100_000 });
+        let sender = Sender::new(&cluster.kafka, audit.clone(), 200);
         (0..count).for_each(|id| {
             peer.send(&sender, id, id % SHORT_TABLE.len(), now_ms() + (id * 10_000 / count) as i64)
         });
-        peer.collect(&sender, &ledger, count);
-        assert_eq!(ledger.arrivals(), count, "Spring did not warm up");
+        peer.collect(&sender, &audit, count);
+        assert_eq!(audit.arrivals(), count, "Spring did not warm up");
         peer
     }
 
     pub fn run(&mut self, workload: &Workload) -> Sample {
-        let ledger = Arc::new(Ledger::default());
-        let sender = Sender::new(&self.bed.kafka, ledger.clone(), workload.size);
+        let audit = Arc::new(Audit::default());
+        let sender = Sender::new(&self.cluster.kafka, audit.clone(), workload.size);
         let (cpu, mut rng) = (cpu_seconds(&self.process), fastrand::Rng::with_seed(0));
         let (count, due_us) = match workload.shape {
             Shape::Steady { rate } => {
@@ -108,12 +108,12 @@ impl<'a> Peer<'a> {
             }
             _ => unreachable!("Spring gets steady loads and bursts"),
         };
-        self.collect(&sender, &ledger, count);
-        let mut sample = Sample::audit(&ledger);
-        sample.add_lateness(&ledger, &due_us);
+        self.collect(&sender, &audit, count);
+        let mut sample = Sample::audit(&audit);
+        sample.add_lateness(&audit, &due_us);
         sample.add_cost(&self.process, cpu, count);
         if matches!(workload.shape, Shape::Burst { .. }) {
-            sample.add_drain_rate(&ledger);
+            sample.add_drain_rate(&audit);
         }
         sample
     }
@@ -127,17 +127,17 @@ impl<'a> Peer<'a> {
         sender.send(&self.retry_topics[level], id, Due::AtUs(due_ms * 1000), &headers);
     }
 
-    fn collect(&mut self, sender: &Sender, ledger: &Ledger, count: usize) {
+    fn collect(&mut self, sender: &Sender, audit: &Audit, count: usize) {
         sender.flush();
         await_count(count, || {
             for line in self.process[0].new_lines(&mut self.read).lines() {
                 if let Some((id, time)) = line.strip_prefix("arrived ").and_then(|rest| rest.split_once(' '))
                 {
                     let time_us: i64 = time.parse().unwrap();
-                    ledger.arrived(id.parse().unwrap(), time_us, time_us / 1000, true);
+                    audit.arrived(id.parse().unwrap(), time_us, time_us / 1000, true);
                 }
             }
-            ledger.arrivals()
+            audit.arrivals()
         });
     }
 }

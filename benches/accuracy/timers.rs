@@ -3,9 +3,9 @@
 use std::process::Command;
 use std::time::Instant;
 
-use rig::{Due, Process, at_rate, wait_for};
+use testkit::{Due, Process, at_rate, wait_for};
 
-use crate::bed::await_count;
+use crate::cluster::await_count;
 use crate::router::Run;
 use crate::sample::{Sample, cpu_seconds, peak_mib};
 
@@ -55,7 +55,7 @@ impl Run<'_> {
         self.arm(count, count, 3_600_000, None);
         let taken = wait_for("the takeover", || Some(live(&routers[0])).filter(|&live| live > count));
         sample.set("takeover_s", killed.elapsed().as_secs_f64());
-        assert_eq!((taken, self.bed.kafka.size(&self.origin)), (count + 1, 0));
+        assert_eq!((taken, self.cluster.kafka.size(&self.origin)), (count + 1, 0));
         // By now it has also read ahead on the partitions of the tiers that it took over.
         std::thread::sleep(self.workload.measured.min(started.elapsed() / 4));
         sample.set("peak_mib", first_peak.max(peak_mib(&routers[0])));
@@ -74,12 +74,12 @@ impl Run<'_> {
         });
         self.sender.flush();
         let per_second = count as f64 / started.elapsed().as_secs_f64();
-        await_count(timers, || self.ledger.arrivals());
-        let mut sample = Sample::audit(&self.ledger);
+        await_count(timers, || self.audit.arrivals());
+        let mut sample = Sample::audit(&self.audit);
         sample.set("written_per_s", per_second);
-        sample.set("false_firings", (self.ledger.arrivals() + self.ledger.tally().lost - timers) as f64);
+        sample.set("false_firings", (self.audit.arrivals() + self.audit.tally().lost - timers) as f64);
         sample.add_cost(&routers, cpu, count);
-        sample.add_lateness(&self.ledger, &(0..i64::MAX));
+        sample.add_lateness(&self.audit, &(0..i64::MAX));
         sample
     }
 }

@@ -4,28 +4,37 @@ use crate::support::*;
 
 #[test]
 fn setup_makes_safe_topics_once_and_a_dry_run_makes_none() {
-    let scene = Scene::bare("5s 2d");
-    scene.kafka.create(&scene.origin, 5, &[("max.message.bytes", "4000000")]);
-    let plan = scene.json(&["setup", "--dry-run"]);
-    assert_eq!((plan["changes"].as_array().unwrap().len(), scene.kafka.partitions(&scene.entry)), (5, 0));
+    let deployment = Deployment::without_topics("5s 2d");
+    deployment.kafka.create(&deployment.origin, 5, &[("max.message.bytes", "4000000")]);
+    let plan = deployment.json(&["setup", "--dry-run"]);
+    assert_eq!(
+        (plan["changes"].as_array().unwrap().len(), deployment.kafka.partitions(&deployment.entry)),
+        (5, 0)
+    );
 
-    scene.setup();
-    let number = |topic: &str, key| scene.kafka.setting(topic, key).parse::<i64>().unwrap();
-    for (tier, days) in [(scene.tier("5s"), 7), (scene.tier("2d"), 20)] {
-        assert_eq!(scene.kafka.setting(&tier, "message.timestamp.type"), "LogAppendTime");
-        assert_eq!(scene.kafka.setting(&tier, "cleanup.policy"), "delete");
+    deployment.setup();
+    let number = |topic: &str, key| deployment.kafka.setting(topic, key).parse::<i64>().unwrap();
+    for (tier, days) in [(deployment.tier("5s"), 7), (deployment.tier("2d"), 20)] {
+        assert_eq!(deployment.kafka.setting(&tier, "message.timestamp.type"), "LogAppendTime");
+        assert_eq!(deployment.kafka.setting(&tier, "cleanup.policy"), "delete");
         assert_eq!(
             (number(&tier, "retention.ms"), number(&tier, "retention.bytes")),
             (days * 86_400_000, -1)
         );
         assert!(
-            (4_020_000..number(&scene.dead_letters, "max.message.bytes"))
+            (4_020_000..number(&deployment.dead_letters, "max.message.bytes"))
                 .contains(&number(&tier, "max.message.bytes"))
         );
     }
-    assert_eq!((scene.kafka.partitions(&scene.entry), scene.kafka.partitions(&scene.dead_letters)), (3, 5));
-    assert_eq!(scene.kafka.setting(&scene.pauses(), "cleanup.policy"), "compact");
-    assert_eq!(scene.cli(&["setup"]).stdout, "Nothing to change.\n");
+    assert_eq!(
+        (
+            deployment.kafka.partitions(&deployment.entry),
+            deployment.kafka.partitions(&deployment.dead_letters)
+        ),
+        (3, 5)
+    );
+    assert_eq!(deployment.kafka.setting(&deployment.pauses(), "cleanup.policy"), "compact");
+    assert_eq!(deployment.cli(&["setup"]).stdout, "Nothing to change.\n");
 }
 
 #[test]
@@ -33,78 +42,87 @@ fn run_refuses_an_unsafe_tier_by_its_setting_until_setup_corrects_it() {
     for (key, unsafe_value) in
         [("message.timestamp.type", "CreateTime"), ("cleanup.policy", "compact"), ("retention.ms", "4000")]
     {
-        let scene = Scene::bare("5s");
-        scene.kafka.create(
-            &scene.entry,
+        let deployment = Deployment::without_topics("5s");
+        deployment.kafka.create(
+            &deployment.entry,
             1,
             &[(key, unsafe_value), ("segment.ms", "999999"), ("max.message.bytes", "9000000")],
         );
-        let refusal = scene.cli(&["run"]);
+        let refusal = deployment.cli(&["run"]);
         assert!(
             refusal.code == 2 && refusal.stderr.contains(&format!("{key}={unsafe_value}")),
             "{}",
             refusal.stderr
         );
-        assert_eq!(scene.kafka.partitions(&scene.shared_dead_letters), 0);
+        assert_eq!(deployment.kafka.partitions(&deployment.shared_dead_letters), 0);
 
-        let scene = scene.furnished(1, &[]);
-        wait_until("the correction", || scene.kafka.setting(&scene.entry, key) != unsafe_value);
-        scene.start().stop();
-        let kept = ["segment.ms", "max.message.bytes"].map(|key| scene.kafka.setting(&scene.entry, key));
-        assert_eq!((kept, scene.kafka.partitions(&scene.entry)), (["999999".into(), "9000000".into()], 3));
+        let deployment = deployment.with_topics(1, &[]);
+        wait_until("the correction", || deployment.kafka.setting(&deployment.entry, key) != unsafe_value);
+        deployment.start().stop();
+        let kept =
+            ["segment.ms", "max.message.bytes"].map(|key| deployment.kafka.setting(&deployment.entry, key));
+        assert_eq!(
+            (kept, deployment.kafka.partitions(&deployment.entry)),
+            (["999999".into(), "9000000".into()], 3)
+        );
     }
 }
 
 #[test]
 fn setup_shrinks_nothing_and_reports_what_it_cannot_do() {
-    let scene = Scene::bare("5s");
-    scene.kafka.create(&scene.entry, 9, &[("retention.ms", "-1")]);
-    scene.kafka.create(&scene.shared_dead_letters, 3, &[("cleanup.policy", "compact")]);
-    let output = scene.cli(&["setup"]);
+    let deployment = Deployment::without_topics("5s");
+    deployment.kafka.create(&deployment.entry, 9, &[("retention.ms", "-1")]);
+    deployment.kafka.create(&deployment.shared_dead_letters, 3, &[("cleanup.policy", "compact")]);
+    let output = deployment.cli(&["setup"]);
     assert!(
-        output.code == 1 && output.stdout.contains(&format!("the origin {} does not exist", scene.origin))
+        output.code == 1
+            && output.stdout.contains(&format!("the origin {} does not exist", deployment.origin))
     );
     wait_until("the correction", || {
-        scene.kafka.setting(&scene.shared_dead_letters, "cleanup.policy") == "delete"
+        deployment.kafka.setting(&deployment.shared_dead_letters, "cleanup.policy") == "delete"
     });
-    for topic in [&scene.entry, &scene.shared_dead_letters] {
-        assert_eq!(scene.kafka.setting(topic, "retention.ms"), "-1");
+    for topic in [&deployment.entry, &deployment.shared_dead_letters] {
+        assert_eq!(deployment.kafka.setting(topic, "retention.ms"), "-1");
     }
-    assert_eq!((scene.kafka.partitions(&scene.entry), scene.kafka.partitions(&scene.origin)), (9, 0));
+    assert_eq!(
+        (deployment.kafka.partitions(&deployment.entry), deployment.kafka.partitions(&deployment.origin)),
+        (9, 0)
+    );
 }
 
 #[test]
 fn run_waits_for_tiers_that_it_may_not_create() {
-    let scene = Scene::bare("1s");
-    scene.configure("topics.create = false");
-    let router = scene.spawn();
+    let deployment = Deployment::without_topics("1s");
+    deployment.configure("topics.create = false");
+    let router = deployment.spawn();
     wait_until("the reason", || router.get("/readyz").1.contains("does not exist"));
     assert_eq!((router.get("/readyz").0, router.get("/healthz").0), (503, 200));
-    assert_eq!(scene.cli(&["status"]).code, 1);
-    let refusal = scene.cli(&["send", "--origin", &scene.origin]);
+    assert_eq!(deployment.cli(&["status"]).code, 1);
+    let refusal = deployment.cli(&["send", "--origin", &deployment.origin]);
     assert!(refusal.code == 2 && refusal.stderr.contains("retry-router setup"));
-    let _scene = scene.furnished(1, &[]);
+    let _deployment = deployment.with_topics(1, &[]);
     router.ready().stop();
 }
 
 #[test]
 fn status_shows_what_send_wrote_until_a_router_delivers_it() {
-    let scene = Scene::new("1s 1h");
-    let send = |more: &[&str]| scene.cli(&[&["send", "--origin", &scene.origin], more].concat()).code;
+    let deployment = Deployment::new("1s 1h");
+    let send =
+        |more: &[&str]| deployment.cli(&[&["send", "--origin", &deployment.origin], more].concat()).code;
     assert_eq!(send(&["--key", "ignored", "--dry-run"]), 0);
     assert_eq!(send(&["--key", "failure", "--value", "v", "--header", "own=a=b"]), 0);
-    wait_until("it to be overdue", || scene.json(&["status"])["tiers"][0]["overdue"] == 1);
-    assert_eq!(scene.cli(&["status"]).code, 1);
+    wait_until("it to be overdue", || deployment.json(&["status"])["tiers"][0]["overdue"] == 1);
+    assert_eq!(deployment.cli(&["status"]).code, 1);
 
-    let _router = scene.start();
+    let _router = deployment.start();
     let at = (now_ms() / 1000 + 7200) * 1000;
     assert_eq!(send(&["--key", "soon", "--after", "300ms"]), 0);
     assert_eq!(send(&["--key", "later", "--at", &at.to_string()]), 0);
-    let arrived = scene.kafka.expect(&scene.origin, 2);
+    let arrived = deployment.kafka.expect(&deployment.origin, 2);
     assert_eq!(ids(&arrived), ["failure", "soon"]);
     assert_eq!((arrived[0].value.as_deref(), arrived[0].header("own")), (Some(&b"v"[..]), Some("a=b")));
     let waiting = || {
-        scene.json(&["status"])["tiers"]
+        deployment.json(&["status"])["tiers"]
             .as_array()
             .unwrap()
             .iter()
@@ -112,20 +130,23 @@ fn status_shows_what_send_wrote_until_a_router_delivers_it() {
             .collect::<Vec<_>>()
     };
     wait_until("the hop", || waiting() == [0, 1]);
-    let next_due =
-        scene.json(&["status"])["tiers"][1]["next_due"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
-    assert_eq!((next_due.as_millisecond(), scene.cli(&["status"]).code), (at, 0));
+    let next_due = deployment.json(&["status"])["tiers"][1]["next_due"]
+        .as_str()
+        .unwrap()
+        .parse::<jiff::Timestamp>()
+        .unwrap();
+    assert_eq!((next_due.as_millisecond(), deployment.cli(&["status"]).code), (at, 0));
 }
 
 #[test]
 fn a_tier_that_comes_back_on_create_time_delivers_nothing_early_and_is_reported() {
-    let scene = Scene::new("3s");
-    let router = scene.start();
-    scene.kafka.delete(&scene.entry);
+    let deployment = Deployment::new("3s");
+    let router = deployment.start();
+    deployment.kafka.delete(&deployment.entry);
     wait_until("the router to notice", || router.get("/readyz").1.contains("does not exist"));
-    scene.kafka.create(&scene.entry, 3, &[("message.timestamp.type", "CreateTime")]);
+    deployment.kafka.create(&deployment.entry, 3, &[("message.timestamp.type", "CreateTime")]);
     let written = now_ms();
-    scene.hand_over([Record { timestamp: Some(written - 3_600_000), ..scene.failure("old") }]);
-    assert!(scene.kafka.expect(&scene.origin, 1)[0].time() >= written + 3000);
+    deployment.hand_over([Record { timestamp: Some(written - 3_600_000), ..deployment.failure("old") }]);
+    assert!(deployment.kafka.expect(&deployment.origin, 1)[0].time() >= written + 3000);
     wait_until("the reason", || router.get("/readyz").1.contains("message.timestamp.type=CreateTime"));
 }

@@ -1,4 +1,4 @@
-"""Uses the console as the person on call would. console.rs sets the scene, and checks Kafka afterwards."""
+"""Uses the console as the person on call would. console.rs writes the records, and checks Kafka afterwards."""
 
 import os
 import re
@@ -13,13 +13,13 @@ URL = f"http://{ADDRESS}/"
 ORIGIN = f"{PREFIX}-orders"
 # What HOSTILE must look like on the page.
 SPELT_OUT = HOSTILE.replace("\x1b", "‹U+001B›").replace("\u202e", "‹U+202E›")
-PATIENCE_MS = 90_000
+WAIT_LIMIT_MS = 90_000
 
 
 def hand_over(key, **headers):
     producer = Producer({"bootstrap.servers": os.environ["TEST_BROKERS"]})
     producer.produce(f"{PREFIX}_500ms", "value", key, headers={"origin_topic": ORIGIN, **headers})
-    assert producer.flush(PATIENCE_MS / 1000) == 0
+    assert producer.flush(WAIT_LIMIT_MS / 1000) == 0
 
 
 def press(within, name):
@@ -41,13 +41,13 @@ def assert_fits(page):
         assert not too_wide, f"{too_wide} at {width} px"
 
 
-def ladder(page):
+def tiers(page):
     expect(page.locator("#health")).to_have_text("Ready")
     expect(page.get_by_text('archive = "sqlite:dead-letters.db"')).to_be_visible()
     entry, last = (page.get_by_role("row", name=f"{PREFIX}_{tier}") for tier in ("500ms", "1h"))
     expect(entry).to_contain_text("entry")
     expect(last.get_by_role("cell").first).to_have_text("7")
-    expect(page.get_by_role("img", name="The ladder").locator(".step").last).to_contain_text("7 waiting")
+    expect(page.get_by_role("img", name="tiers").locator(".step").last).to_contain_text("7 waiting")
     expect(page.locator("#totals")).to_contain_text("Timers3")
 
     hand_over("failing", failure_reason="TimeoutException: the provider is slow")
@@ -193,7 +193,7 @@ def dead_letters(page):
 def main():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "this test needs chromium on PATH; scripts/test installs it"
-    expect.set_options(timeout=PATIENCE_MS)
+    expect.set_options(timeout=WAIT_LIMIT_MS)
     complaints = []
 
     def logged(message):
@@ -204,13 +204,13 @@ def main():
 
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"]).new_page()
-        page.set_default_timeout(PATIENCE_MS)
+        page.set_default_timeout(WAIT_LIMIT_MS)
         page.on("console", logged)
         page.on("pageerror", lambda error: complaints.append(error.stack))
         page.on("request", lambda request: request.url.startswith(URL) or complaints.append(request.url))
         page.goto(URL)
         try:
-            {"ladder": ladder, "dead_letters": dead_letters}[PART](page)
+            {"tiers": tiers, "dead_letters": dead_letters}[PART](page)
         except Exception:
             print(page.locator("body").inner_text(), *complaints, sep="\n", file=sys.stderr)
             raise

@@ -11,32 +11,36 @@ const TIMEOUTS: usize = 55;
 const BINARY: &[u8] = b"\x00\xff\xfe binary";
 const HOSTILE: &str = "<img src=x onerror=alert(1)><script>alert(2)</script>'\"; --\x1b[31m\u{202e}\nline";
 
-fn browse(router: &Process, scene: &Scene, part: &str) {
+fn browse(router: &Process, deployment: &Deployment, part: &str) {
     let mut browser = Command::new("python3");
     browser.arg(project_file("tests/broker/console.py"));
-    let status = browser.args([part, &router.address(), &scene.id, TOKEN, HOSTILE]).status().unwrap();
+    let status = browser.args([part, &router.address(), &deployment.id, TOKEN, HOSTILE]).status().unwrap();
     assert!(status.success(), "console.py {part} failed");
 }
 
 #[test]
 fn the_console_finds_repairs_redrives_and_discards_dead_letters() {
-    let scene = Scene::new("500ms 1h");
-    let other = scene.topic("other");
-    scene.kafka.create(&other, 1, &[]);
-    let archive = scene.file.with_file_name("archive.db");
-    scene.configure(&format!(
+    let deployment = Deployment::new("500ms 1h");
+    let other = deployment.topic("other");
+    deployment.kafka.create(&other, 1, &[]);
+    let archive = deployment.file.with_file_name("archive.db");
+    deployment.configure(&format!(
         "dead_letters.archive = \"sqlite:{}\"\nhttp.token = {TOKEN:?}",
         archive.display()
     ));
-    let router = scene.start();
+    let router = deployment.start();
 
     let dead = |key: &str, reason: &str| {
-        scene.failure(key).with("business_id", key).with("failure_reason", reason).with("retryable", false)
+        deployment
+            .failure(key)
+            .with("business_id", key)
+            .with("failure_reason", reason)
+            .with("retryable", false)
     };
     let long = format!("{HOSTILE}{}", "W".repeat(600));
     let timeouts: Vec<String> = (0..TIMEOUTS).map(|n| format!("timeout-{n}")).collect();
-    scene.hand_over(timeouts.iter().map(|key| dead(key, "TimeoutException: the provider is slow")));
-    scene.hand_over([
+    deployment.hand_over(timeouts.iter().map(|key| dead(key, "TimeoutException: the provider is slow")));
+    deployment.hand_over([
         dead("typo", "ParseException: no such currency")
             .valued(r#"{"id":12345678901234567890,"currency":"EURO"}"#)
             .with("failure_trace", "at Prices.parse(Prices.java:7)"),
@@ -44,11 +48,11 @@ fn the_console_finds_repairs_redrives_and_discards_dead_letters() {
         dead("binary", "ParseException: not text").valued(BINARY),
         dead("hostile", &long).valued(&*long).with(HOSTILE, &long).with("failure_trace", &long),
     ]);
-    scene.kafka.expect(&scene.dead_letters, TIMEOUTS + 4);
+    deployment.kafka.expect(&deployment.dead_letters, TIMEOUTS + 4);
 
-    browse(&router, &scene, "dead_letters");
+    browse(&router, &deployment, "dead_letters");
 
-    let arrived = scene.delivered(TIMEOUTS + 3);
+    let arrived = deployment.delivered(TIMEOUTS + 3);
     let mut expected: Vec<&str> = timeouts.iter().map(String::as_str).collect();
     expected.extend(["typo", "binary", "late"]);
     expected.sort_unstable();
@@ -56,20 +60,20 @@ fn the_console_finds_repairs_redrives_and_discards_dead_letters() {
     let value = |records: &[Record], key| find(records, key).value.clone().unwrap();
     assert_eq!(value(&arrived, "typo"), br#"{"id":12345678901234567890,"currency":"EUR"}"#);
     assert_eq!(value(&arrived, "binary"), b"\x00\xfd mended");
-    assert_eq!(value(&scene.kafka.expect(&other, 1), "misrouted"), b"two\r\nlines");
+    assert_eq!(value(&deployment.kafka.expect(&other, 1), "misrouted"), b"two\r\nlines");
 }
 
 #[test]
-fn the_console_shows_the_ladder_and_pauses_an_origin() {
-    let scene = Scene::new("500ms 1h").with_timers("");
-    let router = scene.start();
-    scene.hand_over((0..4).map(|n| scene.scheduled(n, 3 * 3_600_000)));
-    scene.set_timers((0..3).map(|n| scene.timer(n, n, 3 * 3_600_000)));
+fn the_console_shows_the_tiers_and_pauses_an_origin() {
+    let deployment = Deployment::new("500ms 1h").with_timers("");
+    let router = deployment.start();
+    deployment.hand_over((0..4).map(|n| deployment.scheduled(n, 3 * 3_600_000)));
+    deployment.set_timers((0..3).map(|n| deployment.timer(n, n, 3 * 3_600_000)));
 
-    browse(&router, &scene, "ladder");
+    browse(&router, &deployment, "tiers");
 
-    let paused = &scene.json(&["status"])["paused"];
+    let paused = &deployment.json(&["status"])["paused"];
     assert_eq!(paused.as_array().unwrap().len(), 1);
-    assert_eq!([&paused[0]["origin"], &paused[0]["by"]], [&scene.topic("misspelt"), "on-call"]);
-    assert_eq!(ids(&scene.kafka.read(&scene.origin)), ["failing"]);
+    assert_eq!([&paused[0]["origin"], &paused[0]["by"]], [&deployment.topic("misspelt"), "on-call"]);
+    assert_eq!(ids(&deployment.kafka.read(&deployment.origin)), ["failing"]);
 }

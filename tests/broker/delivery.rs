@@ -4,19 +4,19 @@ use crate::support::*;
 
 #[test]
 fn failures_and_scheduled_records_return_when_due() {
-    let scene = Scene::new("1s 4s 8s");
-    let _router = scene.start();
+    let deployment = Deployment::new("1s 4s 8s");
+    let _router = deployment.start();
     let at = now_ms() + 6500;
-    let sent = scene.hand_over([
-        scene.failure("first"),
-        scene.failure("third").with("retry_count", 2),
-        scene.failure("own delay").with("retry_after", 3),
-        scene.scheduled("between tiers", 5300),
-        scene.scheduled("beyond the table", 11_000),
-        scene.failure("level").with("delay_level", 2),
-        scene.failure("at").with("deliver_at", at),
+    let sent = deployment.hand_over([
+        deployment.failure("first"),
+        deployment.failure("third").with("retry_count", 2),
+        deployment.failure("own delay").with("retry_after", 3),
+        deployment.scheduled("between tiers", 5300),
+        deployment.scheduled("beyond the table", 11_000),
+        deployment.failure("level").with("delay_level", 2),
+        deployment.failure("at").with("deliver_at", at),
     ]);
-    let arrived = scene.delivered(sent.len());
+    let arrived = deployment.delivered(sent.len());
     let expected = [
         (1000, Some("1")),
         (8000, Some("3")),
@@ -31,7 +31,7 @@ fn failures_and_scheduled_records_return_when_due() {
         record.assert_on_time(sent, delay);
         assert_eq!(
             (record.header("retry_count"), record.header("retry_origin")),
-            (count, Some(&*scene.origin))
+            (count, Some(&*deployment.origin))
         );
     }
     assert_eq!(arrived.len(), sent.len());
@@ -39,10 +39,11 @@ fn failures_and_scheduled_records_return_when_due() {
 
 #[test]
 fn a_short_delay_does_not_wait_behind_a_longer_one() {
-    let scene = Scene::new("5s");
-    let _router = scene.start();
-    let sent = scene.hand_over([scene.scheduled("slow", 4000).on(0), scene.scheduled("quick", 1000).on(0)]);
-    let arrived = scene.delivered(2);
+    let deployment = Deployment::new("5s");
+    let _router = deployment.start();
+    let sent = deployment
+        .hand_over([deployment.scheduled("slow", 4000).on(0), deployment.scheduled("quick", 1000).on(0)]);
+    let arrived = deployment.delivered(2);
     assert_eq!(ids(&arrived), ["quick", "slow"]);
     arrived[0].assert_on_time(&sent[1], 1000);
     arrived[1].assert_on_time(&sent[0], 4000);
@@ -50,27 +51,28 @@ fn a_short_delay_does_not_wait_behind_a_longer_one() {
 
 #[test]
 fn failures_of_one_level_and_partition_keep_their_order() {
-    let scene = Scene::new("1s 3s");
-    let _router = scene.start();
-    let failure = |n| scene.failure(n).with("retry_count", 1).with("origin_partition", 2).on(1);
-    let sent = scene.hand_over((0..3000).map(failure));
-    assert_eq!(ids(&scene.delivered(sent.len())), ids(&sent));
+    let deployment = Deployment::new("1s 3s");
+    let _router = deployment.start();
+    let failure = |n| deployment.failure(n).with("retry_count", 1).with("origin_partition", 2).on(1);
+    let sent = deployment.hand_over((0..3000).map(failure));
+    assert_eq!(ids(&deployment.delivered(sent.len())), ids(&sent));
 }
 
 #[test]
 fn an_old_timestamp_waits_its_full_delay_and_leaves_with_a_current_one() {
-    let scene = Scene::bare("2s").furnished(1, &[("message.timestamp.type", "CreateTime")]);
-    let _router = scene.start();
+    let deployment =
+        Deployment::without_topics("2s").with_topics(1, &[("message.timestamp.type", "CreateTime")]);
+    let _router = deployment.start();
     let month_ago = now_ms() - 30 * 86_400_000;
-    let sent = scene.hand_over([Record { timestamp: Some(month_ago), ..scene.failure("old") }]);
+    let sent = deployment.hand_over([Record { timestamp: Some(month_ago), ..deployment.failure("old") }]);
     assert!(sent[0].time() > month_ago + 86_400_000);
-    scene.delivered(1)[0].assert_on_time(&sent[0], 2000);
+    deployment.delivered(1)[0].assert_on_time(&sent[0], 2000);
 }
 
 #[test]
 fn nulls_and_strange_bytes_come_through_delivery_and_dead_lettering() {
-    let scene = Scene::new("500ms 1s");
-    let _router = scene.start();
+    let deployment = Deployment::new("500ms 1s");
+    let _router = deployment.start();
     let shapes = [None, Some(vec![]), Some(vec![0xff, 0])];
     let mut own: Headers = shapes.iter().map(|value| (b"repeated".to_vec(), value.clone())).collect();
     own.extend([(b"\xff\xfe".to_vec(), Some(b"x".to_vec())), (vec![], None)]);
@@ -79,13 +81,13 @@ fn nulls_and_strange_bytes_come_through_delivery_and_dead_lettering() {
         shapes.iter().flat_map(|key| shapes.iter().map(move |value| (key.clone(), value.clone())))
     {
         let record = Record { key, value, headers: own.clone(), ..Record::default() };
-        sent.push(record.with("origin_topic", &scene.origin).with("business_id", sent.len()));
+        sent.push(record.with("origin_topic", &deployment.origin).with("business_id", sent.len()));
     }
-    scene.hand_over(
+    deployment.hand_over(
         sent.iter().flat_map(|record| [1, 2].map(|count| record.clone().with("retry_count", count))),
     );
-    for topic in [&scene.origin, &scene.dead_letters] {
-        for record in scene.kafka.expect(topic, sent.len()) {
+    for topic in [&deployment.origin, &deployment.dead_letters] {
+        for record in deployment.kafka.expect(topic, sent.len()) {
             let original = &sent[record.header("business_id").unwrap().parse::<usize>().unwrap()];
             assert_eq!((&record.key, &record.value), (&original.key, &original.value));
             assert_eq!(record.headers[..original.headers.len()], original.headers);
@@ -95,76 +97,80 @@ fn nulls_and_strange_bytes_come_through_delivery_and_dead_lettering() {
 
 #[test]
 fn a_record_returns_to_its_partition_or_else_the_one_its_key_hashes_to() {
-    let scene = Scene::bare("500ms");
-    scene.kafka.create(&scene.origin, 12, &[]);
-    scene.kafka.create(&scene.dead_letters, 1, &[]);
-    let _router = scene.start();
-    let hashed = scene.writer.write(&scene.origin, (0..100).map(Record::keyed));
-    scene
-        .hand_over((0..100).map(|n| scene.failure(n).with("origin_partition", if n < 50 { 11 } else { 12 })));
-    scene.hand_over([scene.failure("dead").with("origin_partition", 11).with("retryable", false)]);
-    for record in scene.delivered(200).iter().filter(|record| record.header("retry_count").is_some()) {
+    let deployment = Deployment::without_topics("500ms");
+    deployment.kafka.create(&deployment.origin, 12, &[]);
+    deployment.kafka.create(&deployment.dead_letters, 1, &[]);
+    let _router = deployment.start();
+    let hashed = deployment.writer.write(&deployment.origin, (0..100).map(Record::keyed));
+    deployment.hand_over(
+        (0..100).map(|n| deployment.failure(n).with("origin_partition", if n < 50 { 11 } else { 12 })),
+    );
+    deployment.hand_over([deployment.failure("dead").with("origin_partition", 11).with("retryable", false)]);
+    for record in deployment.delivered(200).iter().filter(|record| record.header("retry_count").is_some()) {
         let number: usize = record.id().parse().unwrap();
         assert_eq!(record.partition, if number < 50 { Some(11) } else { hashed[number].partition });
     }
-    assert_eq!(ids(&scene.kafka.read(&scene.dead_letters)), ["dead"]);
+    assert_eq!(ids(&deployment.kafka.read(&deployment.dead_letters)), ["dead"]);
 }
 
 #[test]
 fn an_origin_that_is_made_or_grown_under_a_running_router_is_used() {
-    let scene = Scene::new("2s");
-    let _router = scene.start();
-    scene.hand_over([scene.failure("before")]);
-    scene.delivered(1);
-    let late = scene.topic("late");
-    scene.kafka.create(&late, 1, &[]);
-    scene.kafka.grow(&scene.origin, 8);
-    scene.hand_over([
-        scene.failure("grown").with("origin_partition", 7),
+    let deployment = Deployment::new("2s");
+    let _router = deployment.start();
+    deployment.hand_over([deployment.failure("before")]);
+    deployment.delivered(1);
+    let late = deployment.topic("late");
+    deployment.kafka.create(&late, 1, &[]);
+    deployment.kafka.grow(&deployment.origin, 8);
+    deployment.hand_over([
+        deployment.failure("grown").with("origin_partition", 7),
         Record::keyed("new").with("origin_topic", &late),
     ]);
-    assert_eq!(find(&scene.delivered(2), "grown").partition, Some(7));
-    assert_eq!(ids(&scene.kafka.read(&late)), ["new"]);
+    assert_eq!(find(&deployment.delivered(2), "grown").partition, Some(7));
+    assert_eq!(ids(&deployment.kafka.read(&late)), ["new"]);
 }
 
 #[test]
 fn a_record_that_fits_only_compressed_is_delivered_intact() {
-    let scene = Scene::new("500ms 1s");
-    let _router = scene.start();
+    let deployment = Deployment::new("500ms 1s");
+    let _router = deployment.start();
     let zeros = vec![0; 3_000_000];
-    let record = scene.failure("zeros").with("retry_count", 1).valued(zeros.clone());
-    scene.kafka.writer(&[("compression.type", "zstd")]).write(&scene.entry, [record]);
-    assert!(scene.delivered(1)[0].value == Some(zeros));
+    let record = deployment.failure("zeros").with("retry_count", 1).valued(zeros.clone());
+    deployment.kafka.writer(&[("compression.type", "zstd")]).write(&deployment.entry, [record]);
+    assert!(deployment.delivered(1)[0].value == Some(zeros));
 }
 
 #[test]
 fn the_largest_record_that_an_origin_takes_makes_the_round_trip() {
-    let scene = Scene::bare("500ms 1s").furnished(1, &[("max.message.bytes", "3000000")]);
-    let _router = scene.start();
-    let big = scene.failure("big").valued(random_bytes(2_990_000)).with("failure_trace", "x".repeat(30_000));
-    scene.hand_over([1, 2].map(|count| big.clone().with("retry_count", count)));
-    assert!(scene.delivered(1)[0].value == big.value);
-    assert!(scene.kafka.read(&scene.dead_letters)[0].value == big.value);
+    let deployment =
+        Deployment::without_topics("500ms 1s").with_topics(1, &[("max.message.bytes", "3000000")]);
+    let _router = deployment.start();
+    let big =
+        deployment.failure("big").valued(random_bytes(2_990_000)).with("failure_trace", "x".repeat(30_000));
+    deployment.hand_over([1, 2].map(|count| big.clone().with("retry_count", count)));
+    assert!(deployment.delivered(1)[0].value == big.value);
+    assert!(deployment.kafka.read(&deployment.dead_letters)[0].value == big.value);
 }
 
 #[test]
 fn batch_mates_that_are_too_much_together_are_all_delivered_in_order() {
-    let scene = Scene::bare("1s").furnished(1, &[("max.message.bytes", "20000")]);
-    let _router = scene.start();
-    let sent = scene.hand_over((0..500).map(|n| scene.failure(n).valued(random_bytes(1000)).on(0)));
-    assert_eq!(ids(&scene.delivered(500)), ids(&sent));
-    assert_eq!(scene.kafka.size(&scene.dead_letters), 0);
+    let deployment = Deployment::without_topics("1s").with_topics(1, &[("max.message.bytes", "20000")]);
+    let _router = deployment.start();
+    let sent = deployment.hand_over((0..500).map(|n| deployment.failure(n).valued(random_bytes(1000)).on(0)));
+    assert_eq!(ids(&deployment.delivered(500)), ids(&sent));
+    assert_eq!(deployment.kafka.size(&deployment.dead_letters), 0);
 }
 
 #[test]
 fn headers_stay_the_same_size_round_after_round() {
-    let scene = Scene::new("100ms");
-    let _router = scene.start();
+    let deployment = Deployment::new("100ms");
+    let _router = deployment.start();
     let (mut record, mut sizes) = (Record::keyed("again"), Vec::new());
     for round in 1..=50 {
-        let failed = record.with("origin_topic", &scene.origin).with("failure_reason", "x".repeat(10_000));
-        scene.hand_over([Record { partition: None, timestamp: None, ..failed.with("retry_count", 0) }]);
-        record = scene.kafka.expect(&scene.origin, round).pop().unwrap();
+        let failed =
+            record.with("origin_topic", &deployment.origin).with("failure_reason", "x".repeat(10_000));
+        deployment.hand_over([Record { partition: None, timestamp: None, ..failed.with("retry_count", 0) }]);
+        record = deployment.kafka.expect(&deployment.origin, round).pop().unwrap();
         sizes.push(
             record
                 .headers

@@ -6,14 +6,14 @@ use crate::support::*;
 
 #[test]
 fn replicas_with_the_same_file_share_the_work_and_fence_nobody() {
-    let scene = Scene::new("1s 3s");
-    scene.configure(EXACTLY_ONCE);
-    let routers = [scene.start(), scene.start()];
+    let deployment = Deployment::new("1s 3s");
+    deployment.configure(EXACTLY_ONCE);
+    let routers = [deployment.start(), deployment.start()];
     routers.iter().for_each(|router| {
-        router.await_metric("partitions", &[&scene.entry], |count| (1.0..3.0).contains(&count))
+        router.await_metric("partitions", &[&deployment.entry], |count| (1.0..3.0).contains(&count))
     });
-    let sent = scene.hand_over((0..600).map(|n| scene.scheduled(n, n * 7)));
-    let arrived = scene.delivered(600);
+    let sent = deployment.hand_over((0..600).map(|n| deployment.scheduled(n, n * 7)));
+    let arrived = deployment.delivered(600);
     assert_eq!(sorted_ids(&arrived), sorted_ids(&sent));
     arrived.iter().for_each(|record| {
         record.assert_on_time(find(&sent, record.id()), record.id().parse::<i64>().unwrap() * 7)
@@ -28,17 +28,17 @@ fn replicas_with_the_same_file_share_the_work_and_fence_nobody() {
 
 #[test]
 fn one_oversized_record_among_many_aborts_only_until_it_is_found() {
-    let scene = Scene::bare("1s").furnished(3, &[("max.message.bytes", "200000")]);
-    scene.configure(EXACTLY_ONCE);
-    let sent = scene.hand_over(
-        (0..300)
-            .map(|n| scene.failure(n).valued(random_bytes(if n == 151 { 400_000 } else { 100 })).on(n % 3)),
-    );
+    let deployment = Deployment::without_topics("1s").with_topics(3, &[("max.message.bytes", "200000")]);
+    deployment.configure(EXACTLY_ONCE);
+    let sent =
+        deployment.hand_over((0..300).map(|n| {
+            deployment.failure(n).valued(random_bytes(if n == 151 { 400_000 } else { 100 })).on(n % 3)
+        }));
     // The third partition has no commit yet.
-    (0..2).for_each(|partition| scene.kafka.commit(&scene.entry, partition, 0, b""));
-    let router = scene.start();
-    let mut arrived = scene.delivered(299);
-    let dead = scene.kafka.read(&scene.dead_letters);
+    (0..2).for_each(|partition| deployment.kafka.commit(&deployment.entry, partition, 0, b""));
+    let router = deployment.start();
+    let mut arrived = deployment.delivered(299);
+    let dead = deployment.kafka.read(&deployment.dead_letters);
     assert_eq!((ids(&dead), dead[0].cause()), (vec!["151"], "undeliverable"));
     arrived.extend(dead);
     assert_eq!(sorted_ids(&arrived), sorted_ids(&sent));
@@ -47,24 +47,24 @@ fn one_oversized_record_among_many_aborts_only_until_it_is_found() {
 
 #[test]
 fn an_origin_that_is_deleted_under_the_router_holds_up_no_other_for_long() {
-    let scene = Scene::new("1s");
-    scene.configure(EXACTLY_ONCE);
-    let doomed = scene.topic("doomed");
-    scene.kafka.create(&doomed, 1, &[]);
-    let _router = scene.start();
-    let both = |n| [Record::keyed(n).with("origin_topic", &doomed).on(0), scene.failure(n).on(0)];
-    scene.hand_over(both(0));
-    scene.delivered(1);
-    scene.kafka.delete(&doomed);
-    scene.hand_over((1..20).flat_map(both));
-    assert_eq!(scene.delivered(20).len(), 20);
-    let dead = scene.kafka.read(&scene.shared_dead_letters);
+    let deployment = Deployment::new("1s");
+    deployment.configure(EXACTLY_ONCE);
+    let doomed = deployment.topic("doomed");
+    deployment.kafka.create(&doomed, 1, &[]);
+    let _router = deployment.start();
+    let both = |n| [Record::keyed(n).with("origin_topic", &doomed).on(0), deployment.failure(n).on(0)];
+    deployment.hand_over(both(0));
+    deployment.delivered(1);
+    deployment.kafka.delete(&doomed);
+    deployment.hand_over((1..20).flat_map(both));
+    assert_eq!(deployment.delivered(20).len(), 20);
+    let dead = deployment.kafka.read(&deployment.shared_dead_letters);
     assert!(dead.len() == 19 && dead.iter().all(|record| record.cause() == "undeliverable"));
 }
 
 /// Freezes a router while it is writing transactions, for longer than they and its session last.
-fn frozen_mid_stream(scene: &Scene, router: &Process) -> Vec<Record> {
-    let sent = scene.hand_over((0..2000).map(|n| scene.scheduled(n, n * 4)));
+fn frozen_mid_stream(deployment: &Deployment, router: &Process) -> Vec<Record> {
+    let sent = deployment.hand_over((0..2000).map(|n| deployment.scheduled(n, n * 4)));
     router.await_metric("records_total", &["delivered"], |delivered| delivered > 50.0);
     router.signal(Signal::SIGSTOP);
     sent
@@ -74,29 +74,29 @@ const SHORT_TRANSACTIONS: &str = "kafka.transaction.timeout.ms = 6000";
 
 #[test]
 fn a_lone_router_that_was_frozen_past_its_transaction_recovers_by_itself() {
-    let scene = Scene::new("1s 3s");
-    scene.configure(&[EXACTLY_ONCE, SHORT_TRANSACTIONS].join("\n"));
-    let router = scene.start();
-    let sent = frozen_mid_stream(&scene, &router);
+    let deployment = Deployment::new("1s 3s");
+    deployment.configure(&[EXACTLY_ONCE, SHORT_TRANSACTIONS].join("\n"));
+    let router = deployment.start();
+    let sent = frozen_mid_stream(&deployment, &router);
     // The broker looks for timed-out transactions every ten seconds.
     let thaw = Instant::now() + Duration::from_secs(17);
     wait_until("the transaction to have timed out", || Instant::now() > thaw);
     router.signal(Signal::SIGCONT);
-    assert_eq!(sorted_ids(&scene.delivered(sent.len())), sorted_ids(&sent));
+    assert_eq!(sorted_ids(&deployment.delivered(sent.len())), sorted_ids(&sent));
     router.ready().stop();
 }
 
 #[test]
 fn a_zombie_writes_nothing_that_its_successor_has_written() {
-    let scene = Scene::new("10s");
-    scene.configure(&[EXACTLY_ONCE, SHORT_TRANSACTIONS, SHORT_SESSION].join("\n"));
-    let zombie = scene.start();
-    let sent = frozen_mid_stream(&scene, &zombie);
-    let _successor = scene.spawn();
-    scene.delivered(sent.len());
+    let deployment = Deployment::new("10s");
+    deployment.configure(&[EXACTLY_ONCE, SHORT_TRANSACTIONS, SHORT_SESSION].join("\n"));
+    let zombie = deployment.start();
+    let sent = frozen_mid_stream(&deployment, &zombie);
+    let _successor = deployment.spawn();
+    deployment.delivered(sent.len());
     // It still holds most of the records, and they are all due.
     zombie.signal(Signal::SIGCONT);
     zombie.await_log("dropped from the group");
     let _zombie = zombie.ready();
-    assert_eq!(sorted_ids(&scene.delivered(sent.len())), sorted_ids(&sent));
+    assert_eq!(sorted_ids(&deployment.delivered(sent.len())), sorted_ids(&sent));
 }

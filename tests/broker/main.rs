@@ -1,4 +1,5 @@
 //! The binary against a real Apache Kafka broker. `scripts/test` starts one and runs these.
+//! A test with `matrix` in its name or its module's runs only with `scripts/test --all`.
 
 mod archive;
 mod client;
@@ -10,12 +11,14 @@ mod doctor;
 mod exactly_once;
 mod examples;
 mod groups;
+mod load;
+mod matrix_frameworks;
 mod monitoring;
 mod observing;
+mod own_cluster;
 mod pauses;
 mod policies;
 mod reload;
 mod restarts;
 mod support;
 mod timers;
-mod whole_machine;

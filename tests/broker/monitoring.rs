@@ -116,18 +116,18 @@ fn names(query: &str) -> (Vec<&str>, Vec<&str>) {
 
 #[test]
 fn the_dashboard_and_the_rules_find_their_data_in_a_real_scrape() {
-    let scene = Scene::bare("500ms 1s").furnished(1, &[("max.message.bytes", "10000")]);
+    let deployment = Deployment::without_topics("500ms 1s").with_topics(1, &[("max.message.bytes", "10000")]);
     // Exactly-once adds the transactions to all the other metrics.
-    scene.configure(&format!("{EXACTLY_ONCE}\ndead_letters.archive = \"sqlite:archive.db\""));
-    let router = scene.start();
-    scene.kafka.create(&scene.topic("other"), 1, &[]);
-    assert_eq!(scene.cli(&["pause", &scene.topic("other"), "--reason", "an outage"]).code, 0);
-    let failure = |key: &str| scene.failure(key).with("failure_reason", "java.io.IOException: no route");
-    scene.hand_over([
+    deployment.configure(&format!("{EXACTLY_ONCE}\ndead_letters.archive = \"sqlite:archive.db\""));
+    let router = deployment.start();
+    deployment.kafka.create(&deployment.topic("other"), 1, &[]);
+    assert_eq!(deployment.cli(&["pause", &deployment.topic("other"), "--reason", "an outage"]).code, 0);
+    let failure = |key: &str| deployment.failure(key).with("failure_reason", "java.io.IOException: no route");
+    deployment.hand_over([
         failure("last retry").with("retry_count", 1),
         failure("refused by its origin").valued(random_bytes(50_000)),
     ]);
-    scene.hand_over((0..150).map(|_| failure("dead").with("retryable", false)));
+    deployment.hand_over((0..150).map(|_| failure("dead").with("retryable", false)));
     router.await_metric("dead_letters_total", &[], |count| count == 151.0);
     let prometheus = Prometheus::scraping(&router);
 
@@ -165,7 +165,7 @@ fn the_dashboard_and_the_rules_find_their_data_in_a_real_scrape() {
         let legend: Vec<&str> = between(target["legendFormat"].as_str().unwrap_or(""), "{{", '}').collect();
         prometheus.await_names(query);
         // A percentile is a number only while records flow.
-        prometheus.await_data(query, &legend, || drop(scene.hand_over([failure("flowing")])));
+        prometheus.await_data(query, &legend, || drop(deployment.hand_over([failure("flowing")])));
         unchecked -= 1;
     }
     assert_eq!(unchecked, 0);

@@ -1,30 +1,26 @@
-//! One test's share of the cluster: a prefix of its own, an origin, and a configuration file.
+//! One test's deployment of the router: a prefix of its own, an origin, and a configuration file.
 
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{PoisonError, RwLock};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub use rig::*;
+pub use testkit::*;
 
 pub const EXACTLY_ONCE: &str = "guarantee = \"exactly-once\"";
 pub const TIMERS: &str = "max_timers = 10000";
 /// A killed router's partitions move after this, in place of the usual ten seconds.
 pub const SHORT_SESSION: &str = "kafka.session.timeout.ms = 6000";
 
-/// Tests that load the machine have it to themselves, so that they make no other test late.
-static MACHINE: RwLock<()> = RwLock::new(());
-
 /// A file of the repository, or one that `scripts/test` builds there.
 pub fn project_file(path: &str) -> PathBuf {
     let path = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path);
-    assert!(path.exists(), "{} is missing; scripts/test builds it", path.display());
+    assert!(path.exists(), "{} is missing; `scripts/test --all` builds it", path.display());
     path
 }
 
-/// A Rust example, which plain `cargo test` builds.
+/// A Rust example, which `scripts/test` builds.
 pub fn example(name: &str) -> PathBuf {
     let program = PathBuf::from(env!("CARGO_BIN_EXE_retry-router"));
     project_file(program.with_file_name("examples").join(name).to_str().unwrap())
@@ -36,11 +32,11 @@ pub fn shared_broker() -> String {
     )
 }
 
-pub struct Scene {
+pub struct Deployment {
     pub kafka: Kafka,
     pub writer: Writer,
     pub brokers: String,
-    /// Every name in this scene starts with it.
+    /// Every name in this deployment starts with it.
     pub id: String,
     pub origin: String,
     pub dead_letters: String,
@@ -49,7 +45,6 @@ pub struct Scene {
     pub levels: Vec<String>,
     pub file: PathBuf,
     _folder: TempDir,
-    _turn: Box<dyn std::any::Any>,
 }
 
 pub struct Output {
@@ -59,9 +54,9 @@ pub struct Output {
 }
 
 /// What `doctor --json` printed.
-pub struct Audit(pub Value);
+pub struct DoctorReport(pub Value);
 
-impl Audit {
+impl DoctorReport {
     fn findings(&self) -> impl Iterator<Item = &Value> {
         self.0["findings"].as_array().unwrap().iter()
     }
@@ -88,32 +83,23 @@ impl Audit {
     }
 }
 
-impl Scene {
+impl Deployment {
     /// With an origin of three partitions, and the topics that `setup` makes.
-    pub fn new(levels: &str) -> Scene {
-        Scene::bare(levels).furnished(3, &[])
+    pub fn new(levels: &str) -> Deployment {
+        Deployment::without_topics(levels).with_topics(3, &[])
     }
 
     /// With no topics.
-    pub fn bare(levels: &str) -> Scene {
-        Scene::on(&shared_broker(), levels, Box::new(MACHINE.read().unwrap_or_else(PoisonError::into_inner)))
+    pub fn without_topics(levels: &str) -> Deployment {
+        Deployment::on(&shared_broker(), levels)
     }
 
-    /// Like `new`, once no other test is running.
-    pub fn alone(levels: &str) -> Scene {
-        Scene::on(&shared_broker(), levels, Scene::whole_machine()).furnished(3, &[])
-    }
-
-    pub fn whole_machine() -> Box<dyn std::any::Any> {
-        Box::new(MACHINE.write().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    pub fn on(brokers: &str, levels: &str, turn: Box<dyn std::any::Any>) -> Scene {
+    pub fn on(brokers: &str, levels: &str) -> Deployment {
         let id = format!("t{:08x}", fastrand::u32(..));
         let folder = TempDir::new().unwrap();
         let kafka = Kafka::at(brokers, &[]);
         let levels: Vec<String> = levels.split(' ').map(str::to_owned).collect();
-        let scene = Scene {
+        let deployment = Deployment {
             writer: kafka.writer(&[]),
             kafka,
             brokers: brokers.to_owned(),
@@ -125,14 +111,13 @@ impl Scene {
             id,
             levels,
             _folder: folder,
-            _turn: turn,
         };
-        scene.configure("");
-        scene
+        deployment.configure("");
+        deployment
     }
 
     /// Makes the origin, and runs `setup`.
-    pub fn furnished(self, partitions: i32, origin_settings: &[(&str, &str)]) -> Scene {
+    pub fn with_topics(self, partitions: i32, origin_settings: &[(&str, &str)]) -> Deployment {
         self.kafka.create(&self.origin, partitions, origin_settings);
         self.setup();
         self
@@ -151,7 +136,7 @@ impl Scene {
 
     /// The file's text, with `more` as dotted keys at its top level.
     pub fn configuration(&self, levels: &[String], more: &str) -> String {
-        let Scene { id, origin, brokers, .. } = self;
+        let Deployment { id, origin, brokers, .. } = self;
         format!(
             "levels = {levels:?}\norigins = [\"{origin}\", \"{id}*\"]\nprefix = \"{id}\"\ntopics.partitions = 3\n\
              http.listen = \"127.0.0.1:0\"\nkafka.bootstrap.servers = \"{brokers}\"\n{more}\n"
@@ -175,7 +160,7 @@ impl Scene {
     }
 
     /// Switches timers on, with `more` in the file.
-    pub fn with_timers(self, more: &str) -> Scene {
+    pub fn with_timers(self, more: &str) -> Deployment {
         self.configure(&[TIMERS, more].join("\n"));
         self.setup();
         for topic in [self.timers(), format!("{}_state", self.timers())] {
@@ -210,8 +195,8 @@ impl Scene {
         serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{}{}", output.stdout, output.stderr))
     }
 
-    pub fn audit(&self) -> Audit {
-        Audit(self.json(&["doctor"]))
+    pub fn doctor(&self) -> DoctorReport {
+        DoctorReport(self.json(&["doctor"]))
     }
 
     pub fn spawn(&self) -> Process {
@@ -227,7 +212,7 @@ impl Scene {
     /// Checks that the record with this key, which its application fails every time, came back after
     /// each level's delay and then became a dead letter. Returns that.
     #[track_caller]
-    pub fn climbed(&self, key: &str, returns_to: &str, delays: &[i64]) -> Record {
+    pub fn retried_at_each_level(&self, key: &str, returns_to: &str, delays: &[i64]) -> Record {
         let only = |mut records: Vec<Record>| {
             records.retain(|record| record.id() == key);
             records

@@ -5,10 +5,10 @@ use std::thread::Scope;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use rig::Signal;
+use testkit::Signal;
 
+use crate::deployment::{BROKERS, Deployment, ProxiedCluster};
 use crate::load::TABLES;
-use crate::stage::{BROKERS, Site, Stage};
 
 const INTERVAL: Duration = Duration::from_secs(3);
 
@@ -43,14 +43,14 @@ const ALL: [Fault; 11] = [
     LoseInSyncMinimum,
 ];
 
-/// Deals `count` faults from shuffled decks of every kind, and returns once all are healed.
-pub fn inject(stage: &mut Stage<'_>, count: usize, seed: u64) -> BTreeMap<Fault, usize> {
+/// Starts `count` faults, every kind in turn in a shuffled order, and returns once all are healed.
+pub fn inject(deployment: &mut Deployment<'_>, count: usize, seed: u64) -> BTreeMap<Fault, usize> {
     let mut rng = Rng::with_seed(seed);
     let mut plan: Vec<Fault> = Vec::new();
     while plan.len() < count {
-        let mut deck = ALL;
-        rng.shuffle(&mut deck);
-        plan.extend(deck);
+        let mut kinds = ALL;
+        rng.shuffle(&mut kinds);
+        plan.extend(kinds);
     }
     plan.truncate(count);
     let mut counts = BTreeMap::new();
@@ -60,9 +60,9 @@ pub fn inject(stage: &mut Stage<'_>, count: usize, seed: u64) -> BTreeMap<Fault,
         let mut frozen: Vec<(Instant, u32)> = Vec::new();
         while !plan.is_empty() || !frozen.is_empty() {
             std::thread::sleep(INTERVAL);
-            stage.check_routers();
+            deployment.check_routers();
             for (_, pid) in frozen.extract_if(.., |(until, _)| *until <= Instant::now()) {
-                stage
+                deployment
                     .routers
                     .iter()
                     .filter(|router| router.id() == pid)
@@ -76,39 +76,41 @@ pub fn inject(stage: &mut Stage<'_>, count: usize, seed: u64) -> BTreeMap<Fault,
             let fault = plan.remove(next);
             println!("{:6.1} s  {fault:?}", started.elapsed().as_secs_f64());
             *counts.entry(fault).or_default() += 1;
-            let (router, broker) = (rng.usize(..stage.routers.len()), rng.i32(1..=BROKERS));
+            let (router, broker) = (rng.usize(..deployment.routers.len()), rng.i32(1..=BROKERS));
             let lasts = Duration::from_millis(rng.u64(1000..16_000));
-            let site = stage.site;
+            let cluster = deployment.cluster;
             match fault {
                 KillRouter | StopRouter | ScaleDown => {
-                    stage
-                        .dismiss(router, if fault == KillRouter { Signal::SIGKILL } else { Signal::SIGTERM });
-                    if fault != ScaleDown || stage.routers.is_empty() {
-                        stage.add_router();
+                    deployment.end_router(
+                        router,
+                        if fault == KillRouter { Signal::SIGKILL } else { Signal::SIGTERM },
+                    );
+                    if fault != ScaleDown || deployment.routers.is_empty() {
+                        deployment.add_router();
                     }
                 }
                 FreezeRouter => {
-                    stage.routers[router].signal(Signal::SIGSTOP);
-                    frozen.push((Instant::now() + lasts, stage.routers[router].id()));
+                    deployment.routers[router].signal(Signal::SIGSTOP);
+                    frozen.push((Instant::now() + lasts, deployment.routers[router].id()));
                 }
-                ScaleUp => stage.add_router(),
-                CutConnections => site.proxies.iter().for_each(|proxy| proxy.cut()),
+                ScaleUp => deployment.add_router(),
+                CutConnections => cluster.proxies.iter().for_each(|proxy| proxy.cut()),
                 DropAnswers => {
-                    let proxy = &site.proxies[broker as usize - 1];
+                    let proxy = &cluster.proxies[broker as usize - 1];
                     proxy.drop_answers();
                     scope.spawn(move || {
                         std::thread::sleep(lasts / 2);
                         proxy.cut();
                     });
                 }
-                ChangeTable => stage.write_table(TABLES[counts[&fault] % TABLES.len()]),
+                ChangeTable => deployment.write_table(TABLES[counts[&fault] % TABLES.len()]),
                 KillLeader | KillCoordinator | LoseInSyncMinimum => {
                     let victims = match fault {
-                        KillLeader => vec![site.kafka.leader(&stage.topics.origin, broker)],
-                        KillCoordinator => vec![site.kafka.coordinator(&stage.topics.entry)],
+                        KillLeader => vec![cluster.kafka.leader(&deployment.topics.origin, broker)],
+                        KillCoordinator => vec![cluster.kafka.coordinator(&deployment.topics.entry)],
                         _ => (1..=BROKERS).filter(|&other| other != broker).collect(),
                     };
-                    outage = Some(kill_brokers(scope, site, victims, lasts / 2));
+                    outage = Some(kill_brokers(scope, cluster, victims, lasts / 2));
                 }
             }
         }
@@ -119,16 +121,16 @@ pub fn inject(stage: &mut Stage<'_>, count: usize, seed: u64) -> BTreeMap<Fault,
 /// The thread ends once the brokers are back, with every replica in sync.
 fn kill_brokers<'scope>(
     scope: &'scope Scope<'scope, '_>,
-    site: &'scope Site,
+    cluster: &'scope ProxiedCluster,
     victims: Vec<i32>,
     down_for: Duration,
 ) -> std::thread::ScopedJoinHandle<'scope, ()> {
-    victims.iter().for_each(|&broker| site.cluster.signal("KILL", broker));
+    victims.iter().for_each(|&broker| cluster.nodes.signal("KILL", broker));
     scope.spawn(move || {
         std::thread::sleep(down_for);
         std::thread::scope(|starting| {
-            victims.iter().for_each(|&broker| drop(starting.spawn(move || site.cluster.restart(broker))))
+            victims.iter().for_each(|&broker| drop(starting.spawn(move || cluster.nodes.restart(broker))))
         });
-        rig::wait_until("every replica to be in sync", || site.kafka.is_in_sync());
+        testkit::wait_until("every replica to be in sync", || cluster.kafka.is_in_sync());
     })
 }

@@ -1,8 +1,8 @@
 //! A steady mix of failures, scheduled records, timers and rejects.
 
-use rig::{Due, Sender, at_rate};
+use testkit::{Due, Sender, at_rate};
 
-use crate::stage::Topics;
+use crate::deployment::Topics;
 
 pub const SIZE: usize = 100;
 

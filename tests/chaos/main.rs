@@ -1,10 +1,10 @@
 //! The fault suite: three brokers and three routers under load and seeded faults, audited by id.
 //! `scripts/chaos` runs it; docs/testing.md explains it.
 
+mod deployment;
 mod faults;
 mod load;
 mod proxy;
-mod stage;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -12,9 +12,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
-use rig::{Ledger, Observer, Sender, Tally};
+use testkit::{Audit, Observer, Sender, Tally};
 
-use stage::{Site, Stage};
+use deployment::{Deployment, ProxiedCluster};
 
 /// How long a healed cluster may take to drain. What has not arrived by then is lost.
 const DRAIN_LIMIT: Duration = Duration::from_secs(180);
@@ -62,39 +62,40 @@ fn main() -> ExitCode {
     let args = Args::parse();
     let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     println!("seed {seed}");
-    let site = Site::build(args.port);
-    let failed = args.rounds.iter().filter(|&&round| !passes(round, play(round, &args, seed, &site))).count();
+    let cluster = ProxiedCluster::up(args.port);
+    let failed =
+        args.rounds.iter().filter(|&&round| !passes(round, run_round(round, &args, seed, &cluster))).count();
     println!("chaos: {} passed, {failed} failed", args.rounds.len() - failed);
     ExitCode::from(u8::from(failed > 0))
 }
 
 fn passes(round: Round, tally: Tally) -> bool {
-    let Tally { acknowledged, lost, early, altered, duplicated, withdrawn, revived, .. } = tally;
+    let Tally { acknowledged, lost, early, altered, duplicated, withdrawn, fired, .. } = tally;
     match round {
-        Round::Sabotage => [lost, early, altered, duplicated, revived].iter().all(|&count| count > 0),
+        Round::Sabotage => [lost, early, altered, duplicated, fired].iter().all(|&count| count > 0),
         _ => {
             acknowledged.min(withdrawn) > 0
-                && lost + early + altered + revived == 0
+                && lost + early + altered + fired == 0
                 && (duplicated == 0 || round != Round::ExactlyOnce)
         }
     }
 }
 
-fn play(round: Round, args: &Args, seed: u64, site: &Site) -> Tally {
+fn run_round(round: Round, args: &Args, seed: u64, cluster: &ProxiedCluster) -> Tally {
     println!("\n== {round:?}");
-    let mut stage = Stage::set(site, round);
-    let ledger = Arc::new(Ledger::default());
-    let topics = stage.topics.clone();
+    let mut deployment = Deployment::start(cluster, round);
+    let audit = Arc::new(Audit::default());
+    let topics = deployment.topics.clone();
     let belongs = move |id, topic: &str| load::is_rejected(id) == topic.ends_with("dlq");
     let _observer = Observer::start(
-        &site.kafka,
+        &cluster.kafka,
         &[&topics.origin, &topics.dead_letters, &topics.shared_dead_letters],
-        ledger.clone(),
+        audit.clone(),
         load::SIZE,
         belongs,
     );
-    let _input = Observer::of_input(&site.kafka, &[&topics.entry, &topics.timers], ledger.clone());
-    let sender = Sender::new(&site.kafka, ledger.clone(), load::SIZE);
+    let _input = Observer::of_input(&cluster.kafka, &[&topics.entry, &topics.timers], audit.clone());
+    let sender = Sender::new(&cluster.kafka, audit.clone(), load::SIZE);
 
     let enough = AtomicBool::new(false);
     let least = if round == Round::Sabotage { 1000 } else { args.records };
@@ -107,57 +108,56 @@ fn play(round: Round, args: &Args, seed: u64, site: &Site) -> Tally {
         if round == Round::Sabotage {
             return;
         }
-        let counts = faults::inject(&mut stage, args.faults, seed);
+        let counts = faults::inject(&mut deployment, args.faults, seed);
         println!("faults {counts:?}");
-        println!("recovery after the last fault was healed took {}", settle(&ledger, &stage));
+        println!("recovery after the last fault was healed took {}", settle(&audit, &deployment));
         for _ in 0..args.takeovers {
-            stage.staff();
-            settle(&ledger, &stage);
-            stage.kill_an_owner();
-            println!("a killed router's partitions were on time again after {}", settle(&ledger, &stage));
+            deployment.restore_routers();
+            settle(&audit, &deployment);
+            deployment.kill_an_owner();
+            println!("a killed router's partitions were on time again after {}", settle(&audit, &deployment));
         }
     });
     sender.flush();
     if round == Round::Sabotage {
-        stage.sabotage(&sender, &ledger);
+        deployment.sabotage(&sender, &audit);
     }
 
     let deadline = Instant::now() + DRAIN_LIMIT;
-    while !stage.is_drained() && Instant::now() < deadline {
+    while !deployment.is_drained() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(500));
     }
     // The observer may trail the routers; duplicates count only if it reads to the end.
     let mut seen = None;
-    while seen.replace((ledger.arrivals(), ledger.tally())) != seen {
+    while seen.replace((audit.arrivals(), audit.tally())) != seen {
         std::thread::sleep(Duration::from_secs(3));
     }
-    let tally = ledger.tally();
-    let Tally { acknowledged, unknown, lost, early, altered, duplicated, doubled, withdrawn, revived } =
-        tally;
+    let tally = audit.tally();
+    let Tally { acknowledged, unknown, lost, early, altered, duplicated, doubled, withdrawn, fired } = tally;
     println!(
         "written {acknowledged} ok, {unknown} unknown, {doubled} twice; lost {lost}, early {early}, altered {altered}, \
-         duplicated {duplicated}; of {withdrawn} withdrawn timers {revived} fired"
+         duplicated {duplicated}; of {withdrawn} withdrawn timers {fired} fired"
     );
     assert!(Instant::now() < deadline, "the tiers did not drain");
     if !passes(round, tally) {
-        stage.print_logs();
+        deployment.print_logs();
     }
     tally
 }
 
 /// How long it takes until no record is more than a second overdue, and that lasts. Records that
 /// flow but stay late show a slow machine, which is no failure; a stall is one.
-fn settle(ledger: &Ledger, stage: &Stage<'_>) -> String {
+fn settle(audit: &Audit, deployment: &Deployment<'_>) -> String {
     let since = Instant::now();
     let mut last_behind = since;
     while last_behind.elapsed() < Duration::from_secs(3) {
-        let (overdue, elapsed) = (ledger.overdue().unwrap_or_default(), since.elapsed());
+        let (overdue, elapsed) = (audit.overdue().unwrap_or_default(), since.elapsed());
         if elapsed > SETTLE_LIMIT && overdue < elapsed / 2 {
             return format!("over {elapsed:.0?}, with records flowing {overdue:.1?} late");
         }
         if elapsed > DRAIN_LIMIT {
-            stage.print_logs();
-            panic!("records are stalled, the oldest for {overdue:.1?}: {:?}", ledger.tally());
+            deployment.print_logs();
+            panic!("records are stalled, the oldest for {overdue:.1?}: {:?}", audit.tally());
         }
         if overdue > Duration::from_secs(1) {
             last_behind = Instant::now();

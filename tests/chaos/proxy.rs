@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 pub struct Proxy {
     connections: Mutex<Vec<std::sync::Weak<TcpStream>>>,
     /// Requests still reach the broker, and its answers are dropped.
-    deaf: AtomicBool,
+    drops_answers: AtomicBool,
 }
 
 impl Proxy {
@@ -33,7 +33,7 @@ impl Proxy {
 
     /// Until the next cut, every write through here has an unknown outcome.
     pub fn drop_answers(&self) {
-        self.deaf.store(true, Relaxed);
+        self.drops_answers.store(true, Relaxed);
     }
 
     pub fn cut(&self) {
@@ -41,14 +41,14 @@ impl Proxy {
         for connection in connections.drain(..).filter_map(|connection| connection.upgrade()) {
             connection.shutdown(Shutdown::Both).ok();
         }
-        self.deaf.store(false, Relaxed);
+        self.drops_answers.store(false, Relaxed);
     }
 
     fn copy(&self, mut from: &TcpStream, mut to: &TcpStream, answers: bool) {
         to.set_nodelay(true).ok();
         let mut buffer = [0; 32 * 1024];
         while let Ok(count @ 1..) = from.read(&mut buffer) {
-            if !(answers && self.deaf.load(Relaxed)) && to.write_all(&buffer[..count]).is_err() {
+            if !(answers && self.drops_answers.load(Relaxed)) && to.write_all(&buffer[..count]).is_err() {
                 break;
             }
         }

@@ -10,20 +10,20 @@ on_each_database!(
 );
 
 fn an_export_restores_every_byte_and_history_and_a_second_import_changes_nothing(store: Store) {
-    let scene = Scene::new("500ms");
-    scene.archive_in(store);
-    let mut sent = awkward(&scene);
-    sent.push(scene.dead("large", "Timeout").valued(random_bytes(900_000)));
-    scene.bury(sent.clone());
-    let path = |name| scene.file.with_file_name(name).display().to_string();
+    let deployment = Deployment::new("500ms");
+    deployment.archive_in(store);
+    let mut sent = awkward(&deployment);
+    sent.push(deployment.dead("large", "Timeout").valued(random_bytes(900_000)));
+    deployment.write_dead_letters(sent.clone());
+    let path = |name| deployment.file.with_file_name(name).display().to_string();
     let (earlier, later) = (path("earlier.jsonl"), path("later.jsonl"));
-    scene.dlq(&["export", &earlier]);
-    scene.dlq(&["discard", "--key", "large", "--yes", "--why", "größe"]);
-    assert_eq!(scene.dlq(&["export", &later])["exported"], sent.len());
+    deployment.dlq(&["export", &earlier]);
+    deployment.dlq(&["discard", "--key", "large", "--yes", "--why", "größe"]);
+    assert_eq!(deployment.dlq(&["export", &later])["exported"], sent.len());
 
-    scene.archive_in(store);
+    deployment.archive_in(store);
     let import = |arguments: &[&str]| {
-        let report = scene.dlq(&[&["import"], arguments].concat());
+        let report = deployment.dlq(&[&["import"], arguments].concat());
         ["added", "updated", "unchanged"].map(|count| report[count].as_u64().unwrap())
     };
     assert_eq!(import(&[&earlier, "--dry-run"]), [10, 0, 0]);
@@ -31,40 +31,43 @@ fn an_export_restores_every_byte_and_history_and_a_second_import_changes_nothing
     assert_eq!(import(&[&later]), [0, 1, 9]);
     assert_eq!(import(&[&earlier]), [0, 0, 10]);
     // Catching up meets the same letters in Kafka.
-    assert!(scene.dlq_text(&["export"]) == std::fs::read_to_string(later).unwrap());
-    scene.dlq(&["redrive", "--yes"]);
-    scene.dlq(&["redrive", "--yes", "--state", "discarded"]);
-    assert_same(&scene.kafka.read(&scene.entry), &sent);
+    assert!(deployment.dlq_text(&["export"]) == std::fs::read_to_string(later).unwrap());
+    deployment.dlq(&["redrive", "--yes"]);
+    deployment.dlq(&["redrive", "--yes", "--state", "discarded"]);
+    assert_same(&deployment.kafka.read(&deployment.entry), &sent);
 }
 
 fn the_first_export_format_is_read_and_written_as_it_always_was(store: Store) {
-    let scene = Scene::bare("500ms");
-    scene.configure(&format!("{}\ndead_letters.keep_resolved = \"3650d\"", scene.archive_in(store).key()));
+    let deployment = Deployment::without_topics("500ms");
+    deployment.configure(&format!(
+        "{}\ndead_letters.keep_resolved = \"3650d\"",
+        deployment.archive_in(store).key()
+    ));
     let fixture = project_file("tests/fixtures/export-1.jsonl");
-    scene.dlq(&["import", fixture.to_str().unwrap()]);
-    assert_eq!(scene.dlq_text(&["export"]), std::fs::read_to_string(fixture).unwrap());
+    deployment.dlq(&["import", fixture.to_str().unwrap()]);
+    assert_eq!(deployment.dlq_text(&["export"]), std::fs::read_to_string(fixture).unwrap());
 }
 
 #[test]
 fn an_archive_with_the_first_schema_opens_whole() {
-    let scene = Scene::bare("500ms");
-    let copy = scene.file.with_file_name("dead-letters.db");
+    let deployment = Deployment::without_topics("500ms");
+    let copy = deployment.file.with_file_name("dead-letters.db");
     let dump = std::fs::read_to_string(project_file("tests/fixtures/archive-1.sql")).unwrap();
     Session::open(&format!("sqlite:{}?mode=rwc", copy.display()))
         .run(&dump)
-        .run(&format!("UPDATE archive SET prefix = CAST('{}' AS BLOB)", scene.id));
-    scene.configure("dead_letters.keep_resolved = \"3650d\"");
+        .run(&format!("UPDATE archive SET prefix = CAST('{}' AS BLOB)", deployment.id));
+    deployment.configure("dead_letters.keep_resolved = \"3650d\"");
     let export = project_file("tests/fixtures/export-1.jsonl");
-    assert_eq!(scene.dlq_text(&["export"]), std::fs::read_to_string(&export).unwrap());
-    assert_eq!(scene.dlq(&["import", export.to_str().unwrap()])["unchanged"], 3);
-    assert_eq!(scene.listed(&["--business-id", "order-123", "--reason", "slow"]), ["42"]);
+    assert_eq!(deployment.dlq_text(&["export"]), std::fs::read_to_string(&export).unwrap());
+    assert_eq!(deployment.dlq(&["import", export.to_str().unwrap()])["unchanged"], 3);
+    assert_eq!(deployment.listed(&["--business-id", "order-123", "--reason", "slow"]), ["42"]);
 }
 
 #[test]
 fn an_import_takes_a_file_as_windows_saves_it_and_names_a_bad_line() {
-    let scene = Scene::bare("500ms");
+    let deployment = Deployment::without_topics("500ms");
     let good = std::fs::read_to_string(project_file("tests/fixtures/export-1.jsonl")).unwrap();
-    let file = scene.file.with_file_name("import.jsonl");
+    let file = deployment.file.with_file_name("import.jsonl");
     let import = ["import", file.to_str().unwrap()];
     for (text, says) in [
         (good[..good.len() - 20].to_owned(), "line 3 (the lines before it were imported): it is cut short"),
@@ -72,21 +75,22 @@ fn an_import_takes_a_file_as_windows_saves_it_and_names_a_bad_line() {
         ("id,key\n".to_owned(), "line 1: it is not a line of an export"),
     ] {
         std::fs::write(&file, text).unwrap();
-        scene.assert_refused(&import, says);
+        deployment.assert_refused(&import, says);
     }
     std::fs::write(&file, format!("\u{feff}{}", good.replace('\n', "\r\n\r\n").trim_end())).unwrap();
-    let report = scene.dlq(&import);
+    let report = deployment.dlq(&import);
     assert_eq!(json!([report["added"], report["unchanged"]]), json!([1, 2]));
 }
 
 #[test]
-fn an_export_goes_to_s3_in_parts_and_comes_back() {
-    let scene = Scene::new("500ms");
-    scene.archive_in(Store::Sqlite);
-    scene.bury((0..20).map(|n| scene.dead(n, "Timeout").valued(random_bytes(600_000))));
-    let object = format!("s3://backups/{}/dead letters.jsonl", scene.id);
+fn matrix_an_export_goes_to_s3_in_parts_and_comes_back() {
+    let deployment = Deployment::new("500ms");
+    deployment.archive_in(Store::Sqlite);
+    deployment
+        .write_dead_letters((0..20).map(|n| deployment.dead(n, "Timeout").valued(random_bytes(600_000))));
+    let object = format!("s3://backups/{}/dead letters.jsonl", deployment.id);
     let with_s3 = |verb, secret| {
-        let mut command: Command = scene.command(&["dlq", verb, &object]);
+        let mut command: Command = deployment.command(&["dlq", verb, &object]);
         command.env_clear().env("AWS_ENDPOINT", server("TEST_S3")).env("AWS_ALLOW_HTTP", "true");
         let output =
             command.env("AWS_ACCESS_KEY_ID", "test").env("AWS_SECRET_ACCESS_KEY", secret).output().unwrap();
@@ -97,10 +101,10 @@ fn an_export_goes_to_s3_in_parts_and_comes_back() {
         assert!(code == 2 && stderr.contains(says) && !stderr.contains(secret), "{stderr}");
     }
     assert_eq!(with_s3("export", "test-secret"), (0, String::new()));
-    let exported = scene.dlq_text(&["export"]);
+    let exported = deployment.dlq_text(&["export"]);
 
-    scene.kafka.delete(&scene.dead_letters);
-    scene.archive_in(Store::Sqlite);
+    deployment.kafka.delete(&deployment.dead_letters);
+    deployment.archive_in(Store::Sqlite);
     assert_eq!(with_s3("import", "test-secret"), (0, String::new()));
-    assert!(scene.dlq_text(&["export"]) == exported && exported.lines().count() == 20);
+    assert!(deployment.dlq_text(&["export"]) == exported && exported.lines().count() == 20);
 }

@@ -18,18 +18,18 @@ fn discard(router: &Process, headers: &[(&str, &str)]) -> u16 {
     response.status().as_u16()
 }
 
-fn scene_with_a_letter() -> (Scene, Database) {
-    let scene = Scene::new("500ms");
-    let database = scene.archive_in(Store::Sqlite);
-    scene.bury([scene.dead("dead", "Timeout")]);
-    assert_eq!(scene.count("open"), 1);
-    (scene, database)
+fn with_a_dead_letter() -> (Deployment, Database) {
+    let deployment = Deployment::new("500ms");
+    let database = deployment.archive_in(Store::Sqlite);
+    deployment.write_dead_letters([deployment.dead("dead", "Timeout")]);
+    assert_eq!(deployment.count("open"), 1);
+    (deployment, database)
 }
 
 #[test]
 fn on_loopback_the_console_refuses_another_sites_page() {
-    let (scene, _) = scene_with_a_letter();
-    let router = scene.start();
+    let (deployment, _) = with_a_dead_letter();
+    let router = deployment.start();
     for (header, status) in [
         (("origin", "https://example.com"), 403),
         (("origin", "null"), 403),
@@ -40,30 +40,30 @@ fn on_loopback_the_console_refuses_another_sites_page() {
     ] {
         assert_eq!(discard(&router, &[header]), status, "{header:?}");
     }
-    assert_eq!(scene.count("open"), 1);
+    assert_eq!(deployment.count("open"), 1);
     assert_eq!(discard(&router, &[("origin", &format!("http://{}", router.address()))]), 200);
-    assert_eq!(scene.count("open"), 0);
+    assert_eq!(deployment.count("open"), 0);
 }
 
 #[test]
 fn on_another_address_the_console_is_served_only_with_a_token() {
-    let (scene, database) = scene_with_a_letter();
-    let start = || Process::spawn(&mut scene.command(&["run", "--listen", "0.0.0.0:0"])).ready();
+    let (deployment, database) = with_a_dead_letter();
+    let start = || Process::spawn(&mut deployment.command(&["run", "--listen", "0.0.0.0:0"])).ready();
     let statuses =
         |router: &Process| ["/metrics", "/healthz", "/", "/api/stats"].map(|path| router.get(path).0);
     let router = start();
     assert_eq!((statuses(&router), discard(&router, &[])), ([200, 200, 404, 404], 404));
     router.stop();
 
-    scene.configure(&format!("{}\nhttp.token = {TOKEN:?}", database.key()));
+    deployment.configure(&format!("{}\nhttp.token = {TOKEN:?}", database.key()));
     let router = start();
     assert_eq!((statuses(&router), discard(&router, &[])), ([200, 200, 200, 401], 401));
     assert_eq!(discard(&router, &[("authorization", "Bearer the-token-of-another")]), 401);
-    assert_eq!(scene.count("open"), 1);
+    assert_eq!(deployment.count("open"), 1);
     assert_eq!(
         discard(&router, &[("authorization", &format!("Bearer {TOKEN}")), ("host", "example.com")]),
         200
     );
-    assert_eq!(scene.count("open"), 0);
-    assert!(!(router.log() + &scene.cli(&["check"]).stdout).contains(TOKEN));
+    assert_eq!(deployment.count("open"), 0);
+    assert!(!(router.log() + &deployment.cli(&["check"]).stdout).contains(TOKEN));
 }

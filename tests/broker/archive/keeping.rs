@@ -12,36 +12,38 @@ on_each_database!(
 );
 
 fn routers_and_commands_store_each_letter_once_and_it_outlives_its_topic(store: Store) {
-    let scene = Scene::new("500ms");
-    let database = scene.archive_in(store);
-    scene.writer.write(&scene.dead_letters, (0..2500).map(|n| scene.dead(n, "Timeout").on(n % 3)));
+    let deployment = Deployment::new("500ms");
+    let database = deployment.archive_in(store);
+    deployment
+        .writer
+        .write(&deployment.dead_letters, (0..2500).map(|n| deployment.dead(n, "Timeout").on(n % 3)));
     // All three meet an empty database together.
-    let routers = [scene.spawn(), scene.spawn()];
-    assert_eq!(scene.count("open"), 2500);
-    scene.hand_over([Record::keyed("no origin")]);
-    scene.kafka.expect(&scene.shared_dead_letters, 1);
-    assert_eq!(scene.listed(&["--cause", "malformed"]), ["no origin"]);
+    let routers = [deployment.spawn(), deployment.spawn()];
+    assert_eq!(deployment.count("open"), 2500);
+    deployment.hand_over([Record::keyed("no origin")]);
+    deployment.kafka.expect(&deployment.shared_dead_letters, 1);
+    assert_eq!(deployment.listed(&["--cause", "malformed"]), ["no origin"]);
     routers.into_iter().for_each(|router| router.ready().stop());
 
     Session::open(&database.url).run("DELETE FROM positions");
-    assert_eq!(scene.count("open"), 2501);
+    assert_eq!(deployment.count("open"), 2501);
 
     // The new topic grows past the old one's position before anyone looks.
-    scene.kafka.delete(&scene.dead_letters);
-    assert_eq!(scene.count("open"), 2501);
-    scene.kafka.create(&scene.dead_letters, 1, &[]);
-    let anew = (0..1000).map(|n| scene.dead(n, "Another"));
-    scene.kafka.writer(&[]).write(&scene.dead_letters, anew);
-    assert_eq!(scene.count("open"), 3501);
+    deployment.kafka.delete(&deployment.dead_letters);
+    assert_eq!(deployment.count("open"), 2501);
+    deployment.kafka.create(&deployment.dead_letters, 1, &[]);
+    let anew = (0..1000).map(|n| deployment.dead(n, "Another"));
+    deployment.kafka.writer(&[]).write(&deployment.dead_letters, anew);
+    assert_eq!(deployment.count("open"), 3501);
 }
 
 /// Returns once the archive is known to be behind.
-fn assert_routing_goes_on(scene: &Scene, router: &Process, key: &str) {
-    let before = scene.kafka.read(&scene.origin).len();
-    scene.hand_over([scene.failure(key).with("retryable", false)]);
+fn assert_routing_goes_on(deployment: &Deployment, router: &Process, key: &str) {
+    let before = deployment.kafka.read(&deployment.origin).len();
+    deployment.hand_over([deployment.failure(key).with("retryable", false)]);
     router.await_metric("archive_behind_seconds", &[], |seconds| seconds > 6.0);
-    let sent = scene.hand_over([scene.failure(key)]);
-    find(&scene.kafka.expect(&scene.origin, before + 1), key).assert_on_time(&sent[0], 500);
+    let sent = deployment.hand_over([deployment.failure(key)]);
+    find(&deployment.kafka.expect(&deployment.origin, before + 1), key).assert_on_time(&sent[0], 500);
     assert_eq!(router.get("/readyz").0, 200);
 }
 
@@ -51,97 +53,99 @@ fn await_archived(router: &Process, count: f64) {
 }
 
 fn an_archive_that_is_missing_or_stuck_delays_no_record_and_catches_up(store: Store) {
-    let scene = Scene::new("500ms");
-    let database = Database::planned(store, &scene);
-    scene.configure(&database.key());
-    let router = scene.start();
-    assert_routing_goes_on(&scene, &router, "missing");
-    scene.assert_refused(&["list"], "cannot open the archive");
+    let deployment = Deployment::new("500ms");
+    let database = Database::planned(store, &deployment);
+    deployment.configure(&database.key());
+    let router = deployment.start();
+    assert_routing_goes_on(&deployment, &router, "missing");
+    deployment.assert_refused(&["list"], "cannot open the archive");
     database.create();
     await_archived(&router, 1.0);
 
     let lock = Session::open(&database.url).run("BEGIN").run("UPDATE archive SET next_id = next_id");
-    assert_routing_goes_on(&scene, &router, "stuck");
+    assert_routing_goes_on(&deployment, &router, "stuck");
     lock.run("ROLLBACK");
     await_archived(&router, 2.0);
-    assert_eq!(scene.listed(&[]), ["missing", "stuck"]);
+    assert_eq!(deployment.listed(&[]), ["missing", "stuck"]);
 }
 
 #[test]
 fn an_archive_that_is_full_delays_no_record_and_catches_up() {
-    let scene = Scene::new("500ms");
-    scene.archive_in(Store::Sqlite);
+    let deployment = Deployment::new("500ms");
+    deployment.archive_in(Store::Sqlite);
     // No file may grow past 1 MiB.
-    let run = scene.command(&["run"]);
+    let run = deployment.command(&["run"]);
     let mut limited = Command::new("bash");
     limited.args(["-c", "trap '' XFSZ; ulimit -S -f 1024; exec \"$@\"", "-"]);
     let router = Process::spawn(limited.arg(run.get_program()).args(run.get_args())).ready();
-    scene.bury((0..30).map(|n| scene.dead(n, "Timeout").valued(random_bytes(100_000))));
-    assert_routing_goes_on(&scene, &router, "full");
+    deployment
+        .write_dead_letters((0..30).map(|n| deployment.dead(n, "Timeout").valued(random_bytes(100_000))));
+    assert_routing_goes_on(&deployment, &router, "full");
     router.await_log("the archive is falling behind");
     let lift = ["--fsize=unlimited", "--pid", &router.id().to_string()];
     assert!(Command::new("prlimit").args(lift).status().unwrap().success());
     await_archived(&router, 31.0);
-    assert_eq!(scene.count("open"), 31);
+    assert_eq!(deployment.count("open"), 31);
 }
 
 #[test]
-fn a_migration_that_mysql_left_half_done_is_completed() {
-    let scene = Scene::new("500ms");
-    let database = scene.archive_in(Store::Mysql);
-    assert_eq!(scene.count("open"), 0);
+fn matrix_a_migration_that_mysql_left_half_done_is_completed() {
+    let deployment = Deployment::new("500ms");
+    let database = deployment.archive_in(Store::Mysql);
+    assert_eq!(deployment.count("open"), 0);
     Session::open(&database.url).run("DROP TABLE history").run("UPDATE _sqlx_migrations SET success = false");
-    scene.bury([scene.dead("one", "Timeout")]);
-    assert_eq!(scene.listed(&[]), ["one"]);
+    deployment.write_dead_letters([deployment.dead("one", "Timeout")]);
+    assert_eq!(deployment.listed(&[]), ["one"]);
 }
 
 #[test]
 fn letters_that_retention_deleted_first_are_counted() {
-    let scene = Scene::new("500ms");
-    scene.archive_in(Store::Sqlite);
-    assert_eq!(scene.count("open"), 0);
-    scene.bury((0..5).map(|n| scene.dead(n, "Timeout")));
-    scene.kafka.delete_before(&scene.dead_letters, 0, 3);
-    let router = scene.start();
+    let deployment = Deployment::new("500ms");
+    deployment.archive_in(Store::Sqlite);
+    assert_eq!(deployment.count("open"), 0);
+    deployment.write_dead_letters((0..5).map(|n| deployment.dead(n, "Timeout")));
+    deployment.kafka.delete_before(&deployment.dead_letters, 0, 3);
+    let router = deployment.start();
     await_archived(&router, 2.0);
     router.await_metric("archive_missed_total", &[], |missed| missed == 3.0);
 }
 
 #[test]
 fn with_no_archive_named_a_router_writes_no_file_and_commands_use_one_beside_the_configuration() {
-    let scene = Scene::new("500ms");
-    let files = || std::fs::read_dir(scene.file.parent().unwrap()).unwrap().count();
-    let router = Process::spawn(scene.command(&["run"]).current_dir(scene.file.parent().unwrap())).ready();
-    scene.hand_over([scene.failure("dead").with("retryable", false)]);
-    scene.kafka.expect(&scene.dead_letters, 1);
+    let deployment = Deployment::new("500ms");
+    let files = || std::fs::read_dir(deployment.file.parent().unwrap()).unwrap().count();
+    let router =
+        Process::spawn(deployment.command(&["run"]).current_dir(deployment.file.parent().unwrap())).ready();
+    deployment.hand_over([deployment.failure("dead").with("retryable", false)]);
+    deployment.kafka.expect(&deployment.dead_letters, 1);
     router.stop();
     assert_eq!(files(), 1);
-    assert_eq!(scene.listed(&[]), ["dead"]);
-    assert!(scene.file.with_file_name("dead-letters.db").exists());
+    assert_eq!(deployment.listed(&[]), ["dead"]);
+    assert!(deployment.file.with_file_name("dead-letters.db").exists());
 }
 
 fn resolved_letters_are_cleared_and_open_ones_stay(store: Store) {
-    let scene = Scene::new("500ms");
-    let database = scene.archive_in(store);
-    let ancient = |key| scene.dead(key, "Timeout").with("dead_letter_time", 1_000_000_000_000_i64);
-    scene.bury(["open", "redriven", "discarded"].map(ancient));
-    scene.dlq(&["redrive", "--key", "redriven", "--yes"]);
-    scene.dlq(&["discard", "--key", "discarded", "--yes"]);
-    assert_eq!(scene.count("all"), 3);
-    scene.configure(&format!("{}\ndead_letters.keep_resolved = \"1s\"", database.key()));
-    wait_until("the clearing", || scene.count("all") == 1);
+    let deployment = Deployment::new("500ms");
+    let database = deployment.archive_in(store);
+    let ancient = |key| deployment.dead(key, "Timeout").with("dead_letter_time", 1_000_000_000_000_i64);
+    deployment.write_dead_letters(["open", "redriven", "discarded"].map(ancient));
+    deployment.dlq(&["redrive", "--key", "redriven", "--yes"]);
+    deployment.dlq(&["discard", "--key", "discarded", "--yes"]);
+    assert_eq!(deployment.count("all"), 3);
+    deployment.configure(&format!("{}\ndead_letters.keep_resolved = \"1s\"", database.key()));
+    wait_until("the clearing", || deployment.count("all") == 1);
     // They are still in Kafka, and are not read again.
-    scene.bury([ancient("new")]);
-    assert_eq!(scene.listed(&["--state", "all"]), ["open", "new"]);
-    assert_eq!(scene.id_of("new"), "4");
+    deployment.write_dead_letters([ancient("new")]);
+    assert_eq!(deployment.listed(&["--state", "all"]), ["open", "new"]);
+    assert_eq!(deployment.id_of("new"), "4");
 }
 
 fn an_archive_of_a_later_release_or_another_prefix_is_refused(store: Store) {
-    let (scene, other) = (Scene::new("500ms"), Scene::on(&shared_broker(), "500ms", Box::new(())));
-    let database = scene.archive_in(store);
-    assert_eq!(scene.count("open"), 0);
+    let (deployment, other) = (Deployment::new("500ms"), Deployment::without_topics("500ms"));
+    let database = deployment.archive_in(store);
+    assert_eq!(deployment.count("open"), 0);
     other.configure(&database.key());
-    other.assert_refused(&["list"], &format!("belongs to the prefix {}", scene.id));
+    other.assert_refused(&["list"], &format!("belongs to the prefix {}", deployment.id));
     Session::open(&database.url).run("UPDATE _sqlx_migrations SET version = version + 100");
-    scene.assert_refused(&["list"], "needs a later release");
+    deployment.assert_refused(&["list"], "needs a later release");
 }

@@ -12,12 +12,12 @@ macro_rules! on_each_database {
             }
 
             #[test]
-            fn mysql() {
+            fn matrix_mysql() {
                 super::$test(Store::Mysql)
             }
 
             #[test]
-            fn postgres() {
+            fn matrix_postgres() {
                 super::$test(Store::Postgres)
             }
         }
@@ -46,8 +46,9 @@ enum Store {
 }
 
 fn server(variable: &str) -> String {
-    std::env::var(variable)
-        .unwrap_or_else(|_| panic!("{variable} is not set: run scripts/test, or `eval $(scripts/stores up)`"))
+    std::env::var(variable).unwrap_or_else(|_| {
+        panic!("{variable} is not set: run `scripts/test --all`, or `eval $(scripts/stores up)`")
+    })
 }
 
 /// A connection of the test's own.
@@ -76,10 +77,10 @@ struct Database {
 }
 
 impl Database {
-    fn planned(store: Store, scene: &Scene) -> Database {
+    fn planned(store: Store, deployment: &Deployment) -> Database {
         let name = format!("d{:08x}", fastrand::u32(..));
         let url = match store {
-            Store::Sqlite => format!("sqlite:{}/archive.db", scene.file.with_file_name(name).display()),
+            Store::Sqlite => format!("sqlite:{}/archive.db", deployment.file.with_file_name(name).display()),
             Store::Mysql => format!("{}/{name}", server("TEST_MYSQL")),
             Store::Postgres => format!("{}/{name}", server("TEST_POSTGRES")),
         };
@@ -99,7 +100,7 @@ impl Database {
     }
 }
 
-impl Scene {
+impl Deployment {
     /// Points the file at a new, empty archive.
     fn archive_in(&self, store: Store) -> Database {
         let database = Database::planned(store, self);
@@ -114,7 +115,7 @@ impl Scene {
     }
 
     /// Puts dead letters in their topic, in order, with no router.
-    fn bury(&self, records: impl IntoIterator<Item = Record>) {
+    fn write_dead_letters(&self, records: impl IntoIterator<Item = Record>) {
         self.writer.write(&self.dead_letters, records.into_iter().map(|record| record.on(0)));
     }
 
@@ -157,13 +158,13 @@ impl Scene {
 }
 
 /// Every mix of null and empty, with repeated headers and bytes that are not UTF-8.
-fn awkward(scene: &Scene) -> Vec<Record> {
+fn awkward(deployment: &Deployment) -> Vec<Record> {
     let forms = [None, Some(Vec::new()), Some(b"\x00\xff'".to_vec())];
     let pairs = forms.iter().flat_map(|key| forms.iter().map(move |value| (key.clone(), value.clone())));
     let records = pairs.enumerate().map(|(n, (key, value))| {
         let mut headers: Headers = forms.iter().map(|form| (b"x-\xff".to_vec(), form.clone())).collect();
         headers.push((b"x-n".to_vec(), Some(n.to_string().into_bytes())));
-        Record { key, value, headers, ..Record::default() }.with("origin_topic", &scene.origin)
+        Record { key, value, headers, ..Record::default() }.with("origin_topic", &deployment.origin)
     });
     records.collect()
 }

@@ -11,25 +11,29 @@ on_each_database!(
 );
 
 fn a_redrive_is_previewed_keeps_every_byte_and_is_recorded(store: Store) {
-    let scene = Scene::new("500ms 1h");
-    scene.archive_in(store);
-    let _router = scene.start();
-    let sent = scene.hand_over(awkward(&scene).into_iter().map(|record| record.with("retry_count", 2)));
-    scene.kafka.expect(&scene.dead_letters, sent.len());
+    let deployment = Deployment::new("500ms 1h");
+    deployment.archive_in(store);
+    let _router = deployment.start();
+    let sent =
+        deployment.hand_over(awkward(&deployment).into_iter().map(|record| record.with("retry_count", 2)));
+    deployment.kafka.expect(&deployment.dead_letters, sent.len());
 
-    assert_eq!(scene.dlq(&["redrive", "--dry-run"])["matched"]["total"], sent.len());
-    scene.assert_refused(&["redrive"], "--yes");
-    assert_eq!(scene.kafka.size(&scene.entry), sent.len() as i64);
+    assert_eq!(deployment.dlq(&["redrive", "--dry-run"])["matched"]["total"], sent.len());
+    deployment.assert_refused(&["redrive"], "--yes");
+    assert_eq!(deployment.kafka.size(&deployment.entry), sent.len() as i64);
 
     let started = now_ms();
-    assert_eq!(scene.dlq(&["redrive", "--yes", "--by", "on-call", "--why", "mended"])["done"], sent.len());
-    assert_eq!(scene.dlq(&["redrive", "--yes"])["done"], 0);
-    let arrived = scene.delivered(sent.len());
+    assert_eq!(
+        deployment.dlq(&["redrive", "--yes", "--by", "on-call", "--why", "mended"])["done"],
+        sent.len()
+    );
+    assert_eq!(deployment.dlq(&["redrive", "--yes"])["done"], 0);
+    let arrived = deployment.delivered(sent.len());
     assert_same(&arrived, &sent);
     for record in &arrived {
         assert_eq!((record.header("retry_count").unwrap_or("0"), record.cause()), ("0", "none"));
     }
-    let letter = scene.dlq(&["show", "1"]);
+    let letter = deployment.dlq(&["show", "1"]);
     let event = &letter["history"][0];
     let time: jiff::Timestamp = event["time"].as_str().unwrap().parse().unwrap();
     assert!((started..now_ms()).contains(&time.as_millisecond()));
@@ -37,16 +41,17 @@ fn a_redrive_is_previewed_keeps_every_byte_and_is_recorded(store: Store) {
         json!([letter["state"], event["action"], event["by"], event["reason"]]),
         json!(["redriven", "redrive", "on-call", "mended"])
     );
-    scene.assert_refused(&["discard", "1", "--yes"], "is redriven");
+    deployment.assert_refused(&["discard", "1", "--yes"], "is redriven");
 }
 
 fn a_redrive_goes_on_after_a_signal_or_a_crash_and_two_people_send_nothing_twice(store: Store) {
     const MANY: usize = 2000;
-    let scene = Scene::new("500ms");
-    scene.archive_in(store);
-    scene.bury((0..MANY).map(|n| scene.dead(n, "Timeout")));
-    let redrive = |rate| Process::spawn(&mut scene.command(&["dlq", "redrive", "--yes", "--rate", rate]));
-    let sent = || scene.kafka.size(&scene.entry) as usize;
+    let deployment = Deployment::new("500ms");
+    deployment.archive_in(store);
+    deployment.write_dead_letters((0..MANY).map(|n| deployment.dead(n, "Timeout")));
+    let redrive =
+        |rate| Process::spawn(&mut deployment.command(&["dlq", "redrive", "--yes", "--rate", rate]));
+    let sent = || deployment.kafka.size(&deployment.entry) as usize;
 
     let mut stopped = redrive("20");
     wait_until("the first records", || sent() > 0);
@@ -54,94 +59,102 @@ fn a_redrive_goes_on_after_a_signal_or_a_crash_and_two_people_send_nothing_twice
     assert_eq!(stopped.exit().code(), Some(1));
     assert!(stopped.log().contains(&format!("--up-to {MANY}")));
     let before = sent();
-    assert_eq!(scene.count("redriven"), before);
+    assert_eq!(deployment.count("redriven"), before);
 
     let mut killed = redrive("20");
     wait_until("more records", || sent() > before);
     killed.signal(Signal::SIGKILL);
     killed.exit();
-    let marked = scene.count("redriven");
+    let marked = deployment.count("redriven");
 
     let both = ["300", "400"].map(redrive);
     for mut one in both {
         assert!(one.exit().success());
     }
-    let records = scene.kafka.read(&scene.entry);
+    let records = deployment.kafka.read(&deployment.entry);
     let mut seen = HashSet::new();
     let twice: Vec<usize> =
         ids(&records).into_iter().filter(|&id| !seen.insert(id)).map(|id| id.parse().unwrap()).collect();
-    assert_eq!((seen.len(), scene.count("redriven")), (MANY, MANY));
+    assert_eq!((seen.len(), deployment.count("redriven")), (MANY, MANY));
     // Only the batch that the crash interrupted: a tenth of a second's worth.
     assert!(twice.iter().all(|id| (marked..marked + 2).contains(id)), "{twice:?}");
 }
 
 fn a_repair_sends_another_value_or_origin_and_keeps_the_original(store: Store) {
-    let scene = Scene::new("500ms");
-    scene.archive_in(store);
-    let _router = scene.start();
-    scene.hand_over([
-        scene.failure("typo").valued("EURO").with("retryable", false),
-        scene.failure("expired").with("expires_at", now_ms() - 1000),
+    let deployment = Deployment::new("500ms");
+    deployment.archive_in(store);
+    let _router = deployment.start();
+    deployment.hand_over([
+        deployment.failure("typo").valued("EURO").with("retryable", false),
+        deployment.failure("expired").with("expires_at", now_ms() - 1000),
         Record::keyed("no origin"),
     ]);
-    scene.kafka.expect(&scene.dead_letters, 2);
-    scene.kafka.expect(&scene.shared_dead_letters, 1);
-    let [typo, expired, no_origin] = ["typo", "expired", "no origin"].map(|key| scene.id_of(key));
+    deployment.kafka.expect(&deployment.dead_letters, 2);
+    deployment.kafka.expect(&deployment.shared_dead_letters, 1);
+    let [typo, expired, no_origin] = ["typo", "expired", "no origin"].map(|key| deployment.id_of(key));
 
-    let file = scene.file.with_file_name("value");
+    let file = deployment.file.with_file_name("value");
     std::fs::write(&file, b"EUR\xff").unwrap();
-    scene.dlq(&["discard", &typo, "--yes", "--why", "hopeless"]);
-    scene.dlq(&["redrive", &typo, "--state", "discarded", "--yes", "--value-file", file.to_str().unwrap()]);
-    let letter = scene.dlq(&["show", &typo]);
+    deployment.dlq(&["discard", &typo, "--yes", "--why", "hopeless"]);
+    deployment.dlq(&[
+        "redrive",
+        &typo,
+        "--state",
+        "discarded",
+        "--yes",
+        "--value-file",
+        file.to_str().unwrap(),
+    ]);
+    let letter = deployment.dlq(&["show", &typo]);
     let [discard, repair] = [&letter["history"][0], &letter["history"][1]];
     assert_eq!(
         json!([letter["record"]["value"], discard["reason"], repair["action"], repair["sent"]["value"]]),
         json!(["EURO", "hopeless", "repair", { "base64": "RVVS/w==" }])
     );
 
-    let hopeless = scene.cli(&["dlq", "redrive", "--yes"]);
+    let hopeless = deployment.cli(&["dlq", "redrive", "--yes"]);
     assert_eq!((hopeless.code, hopeless.stdout.matches("would die again").count()), (1, 2));
-    scene.assert_refused(&["redrive", &no_origin, "--yes", "--to", "forbidden"], "would die again");
-    scene.dlq(&["redrive", &no_origin, "--yes", "--to", &scene.origin]);
-    scene.dlq(&["redrive", &expired, "--yes", "--drop-expiry"]);
-    let arrived = scene.delivered(3);
+    deployment.assert_refused(&["redrive", &no_origin, "--yes", "--to", "forbidden"], "would die again");
+    deployment.dlq(&["redrive", &no_origin, "--yes", "--to", &deployment.origin]);
+    deployment.dlq(&["redrive", &expired, "--yes", "--drop-expiry"]);
+    let arrived = deployment.delivered(3);
     assert_eq!(sorted_ids(&arrived), ["expired", "no origin", "typo"]);
     assert_eq!(find(&arrived, "typo").value.as_deref(), Some(&b"EUR\xff"[..]));
-    assert_eq!(scene.count("open"), 0);
+    assert_eq!(deployment.count("open"), 0);
 }
 
 #[test]
 fn a_redrive_keeps_to_its_rate_and_ends_while_records_fail_back_in() {
-    let scene = Scene::new("500ms");
-    scene.archive_in(Store::Sqlite);
-    let _router = scene.start();
-    scene.bury((0..100).map(|n| scene.dead(n, "Timeout")));
-    let mut redrive = Process::spawn(&mut scene.command(&["dlq", "redrive", "--yes", "--rate", "20"]));
+    let deployment = Deployment::new("500ms");
+    deployment.archive_in(Store::Sqlite);
+    let _router = deployment.start();
+    deployment.write_dead_letters((0..100).map(|n| deployment.dead(n, "Timeout")));
+    let mut redrive = Process::spawn(&mut deployment.command(&["dlq", "redrive", "--yes", "--rate", "20"]));
     let mut failed = HashSet::new();
     wait_until("every record to fail again", || {
-        let mut arrived = scene.kafka.read(&scene.origin);
+        let mut arrived = deployment.kafka.read(&deployment.origin);
         arrived.retain(|record| failed.insert((record.partition, record.offset)));
-        scene.hand_over(arrived.into_iter().map(|record| record.with("retryable", false)));
+        deployment.hand_over(arrived.into_iter().map(|record| record.with("retryable", false)));
         failed.len() >= 100
     });
     assert!(redrive.exit().success());
-    scene.kafka.expect(&scene.dead_letters, 200);
-    let arrived = scene.delivered(100);
-    assert_eq!((arrived.len(), scene.count("open"), scene.count("redriven")), (100, 100, 100));
-    let mut entered = scene.kafka.read(&scene.entry);
+    deployment.kafka.expect(&deployment.dead_letters, 200);
+    let arrived = deployment.delivered(100);
+    assert_eq!((arrived.len(), deployment.count("open"), deployment.count("redriven")), (100, 100, 100));
+    let mut entered = deployment.kafka.read(&deployment.entry);
     entered.retain(|record| record.header("retryable").is_none());
     assert!(entered[99].time() - entered[0].time() >= 3000);
 }
 
 #[test]
 fn a_record_that_the_entry_tier_refuses_stays_open_and_holds_up_no_other() {
-    let scene = Scene::bare("500ms");
-    scene.kafka.create(&scene.dead_letters, 1, &[]);
-    let letter = |(n, size)| scene.dead(n, "Timeout").valued(random_bytes(size));
-    scene.bury([10, 50_000, 10].into_iter().enumerate().map(letter));
-    scene.assert_refused(&["redrive", "--yes"], "retry-router setup");
-    scene.kafka.create(&scene.entry, 1, &[("max.message.bytes", "10000")]);
-    assert_eq!(scene.cli(&["dlq", "redrive", "--yes"]).code, 1);
-    assert_eq!(sorted_ids(&scene.kafka.read(&scene.entry)), ["0", "2"]);
-    assert_eq!(scene.listed(&[]), ["1"]);
+    let deployment = Deployment::without_topics("500ms");
+    deployment.kafka.create(&deployment.dead_letters, 1, &[]);
+    let letter = |(n, size)| deployment.dead(n, "Timeout").valued(random_bytes(size));
+    deployment.write_dead_letters([10, 50_000, 10].into_iter().enumerate().map(letter));
+    deployment.assert_refused(&["redrive", "--yes"], "retry-router setup");
+    deployment.kafka.create(&deployment.entry, 1, &[("max.message.bytes", "10000")]);
+    assert_eq!(deployment.cli(&["dlq", "redrive", "--yes"]).code, 1);
+    assert_eq!(sorted_ids(&deployment.kafka.read(&deployment.entry)), ["0", "2"]);
+    assert_eq!(deployment.listed(&[]), ["1"]);
 }

@@ -8,24 +8,26 @@ on_each_database!(
 );
 
 fn each_filter_selects_its_letters_and_the_main_exception_comes_first(store: Store) {
-    let scene = Scene::new("500ms");
-    scene.archive_in(store);
-    let (other, long) = (scene.topic("other"), |end| "k".repeat(400) + end);
-    scene.bury([
-        scene.dead("parse", "ParseException: Größe").with("origin_group", "billing"),
-        scene.dead("a", "java.net.SocketTimeoutException: after 30 ms").with("business_id", "order-1"),
-        scene.dead("A", "java.net.SocketTimeoutException: after 31 ms").with("business_id", "order-12"),
-        scene.dead("old", "java.net.SocketTimeoutException").with("dead_letter_time", 1_500_000_000_000_i64),
+    let deployment = Deployment::new("500ms");
+    deployment.archive_in(store);
+    let (other, long) = (deployment.topic("other"), |end| "k".repeat(400) + end);
+    deployment.write_dead_letters([
+        deployment.dead("parse", "ParseException: Größe").with("origin_group", "billing"),
+        deployment.dead("a", "java.net.SocketTimeoutException: after 30 ms").with("business_id", "order-1"),
+        deployment.dead("A", "java.net.SocketTimeoutException: after 31 ms").with("business_id", "order-12"),
+        deployment
+            .dead("old", "java.net.SocketTimeoutException")
+            .with("dead_letter_time", 1_500_000_000_000_i64),
         Record::keyed("elsewhere").with("origin_topic", &other).with("dead_letter_cause", "expired"),
-        scene.dead(HOSTILE, HOSTILE),
-        scene.dead(long("1"), "Long"),
-        scene.dead(long("2"), "Long"),
+        deployment.dead(HOSTILE, HOSTILE),
+        deployment.dead(long("1"), "Long"),
+        deployment.dead(long("2"), "Long"),
     ]);
-    let stats = scene.dlq(&["stats"]);
+    let stats = deployment.dlq(&["stats"]);
     let main = stats["exceptions"][0]["exception"].as_str().unwrap();
     assert_eq!((&stats["total"], &stats["exceptions"][0]["count"]), (&json!(8), &json!(3)));
-    assert!(scene.dlq_text(&["stats"]).lines().nth(1).unwrap().contains("SocketTimeoutException"));
-    scene.dlq(&["discard", "--key", "old", "--yes"]);
+    assert!(deployment.dlq_text(&["stats"]).lines().nth(1).unwrap().contains("SocketTimeoutException"));
+    deployment.dlq(&["discard", "--key", "old", "--yes"]);
 
     let cases: [(&[&str], &[&str]); _] = [
         (&["--origin", &other], &["elsewhere"]),
@@ -45,59 +47,65 @@ fn each_filter_selects_its_letters_and_the_main_exception_comes_first(store: Sto
         (&["--group", "billing", "--key", "a"], &[]),
     ];
     for (filters, keys) in cases {
-        assert_eq!(scene.listed(filters), keys, "{filters:?}");
+        assert_eq!(deployment.listed(filters), keys, "{filters:?}");
     }
 }
 
 #[test]
 fn show_prints_json_text_and_hex_and_no_command_prints_a_control_character() {
-    let scene = Scene::new("500ms 1h");
-    let valued = |value: &[u8]| scene.dead("key", "Timeout").valued(value);
-    let hostile = scene.dead(HOSTILE, HOSTILE).valued(HOSTILE).with(HOSTILE, HOSTILE);
-    scene.bury([valued(br#"{"amount":1.10}"#), valued(b"plain"), valued(b"\x00\xffab"), hostile]);
+    let deployment = Deployment::new("500ms 1h");
+    let valued = |value: &[u8]| deployment.dead("key", "Timeout").valued(value);
+    let hostile = deployment.dead(HOSTILE, HOSTILE).valued(HOSTILE).with(HOSTILE, HOSTILE);
+    deployment.write_dead_letters([
+        valued(br#"{"amount":1.10}"#),
+        valued(b"plain"),
+        valued(b"\x00\xffab"),
+        hostile,
+    ]);
     for (id, shown) in [("1", "{\n      \"amount\": 1.10\n"), ("2", "value: plain"), ("3", "00 ff 61 62")] {
-        assert!(scene.dlq_text(&["show", id]).contains(shown), "{shown}");
+        assert!(deployment.dlq_text(&["show", id]).contains(shown), "{shown}");
     }
-    assert_eq!(scene.command(&["dlq", "show", "3", "--value"]).output().unwrap().stdout, b"\x00\xffab");
-    scene.assert_refused(&["show", "5"], "no dead letter 5");
+    assert_eq!(deployment.command(&["dlq", "show", "3", "--value"]).output().unwrap().stdout, b"\x00\xffab");
+    deployment.assert_refused(&["show", "5"], "no dead letter 5");
 
     let commands: [&[&str]; _] = [
         &["dlq", "list"],
         &["dlq", "stats"],
         &["dlq", "show", "4"],
-        &["dlq", "redrive", "4", "--dry-run", "--to", &scene.origin],
+        &["dlq", "redrive", "4", "--dry-run", "--to", &deployment.origin],
         &["dlq", "export"],
         &["find", HOSTILE],
     ];
     for command in commands {
         for form in [&[][..], &["--json"]] {
-            let Output { code, stdout, .. } = scene.cli(&[command, form].concat());
+            let Output { code, stdout, .. } = deployment.cli(&[command, form].concat());
             assert!(code == 0 && !stdout.contains(|c: char| c.is_control() && c != '\n'), "{stdout:?}");
         }
     }
 }
 
 fn find_looks_in_the_tiers_and_the_archive_and_moves_no_offset(store: Store) {
-    let scene = Scene::new("500ms 1h");
-    scene.archive_in(store);
+    let deployment = Deployment::new("500ms 1h");
+    deployment.archive_in(store);
     let order =
-        |key| scene.failure(key).with("business_id", "order-123").with("failure_reason", "Slow").on(0);
-    let router = scene.start();
-    let sent = scene.hand_over([
+        |key| deployment.failure(key).with("business_id", "order-123").with("failure_reason", "Slow").on(0);
+    let router = deployment.start();
+    let sent = deployment.hand_over([
         order("waits").with("retry_count", 1).with("tenant", "acme"),
         order("dead").with("retryable", false).with("tenant", "acme"),
         order("delivered"),
-        scene.failure("bystander").with("retryable", false).with("tenant", "acme-2").on(0),
+        deployment.failure("bystander").with("retryable", false).with("tenant", "acme-2").on(0),
     ]);
-    scene.kafka.expect(&scene.origin, 1);
-    scene.kafka.expect(&scene.dead_letters, 2);
-    scene.kafka.expect(&scene.tier("1h"), 1);
+    deployment.kafka.expect(&deployment.origin, 1);
+    deployment.kafka.expect(&deployment.dead_letters, 2);
+    deployment.kafka.expect(&deployment.tier("1h"), 1);
     router.stop();
-    let commits = || [scene.entry.clone(), scene.tier("1h")].map(|tier| scene.kafka.committed(&tier, 0));
+    let commits =
+        || [deployment.entry.clone(), deployment.tier("1h")].map(|tier| deployment.kafka.committed(&tier, 0));
     let before = commits();
 
     let keys = |sought: &[&str]| {
-        let found = scene.json(&[&["find"], sought].concat());
+        let found = deployment.json(&[&["find"], sought].concat());
         assert_eq!(found["gaps"], json!([]));
         let keys =
             |place: &str| found[place].as_array().unwrap().iter().map(|it| it["key"].clone()).collect();
@@ -108,12 +116,12 @@ fn find_looks_in_the_tiers_and_the_archive_and_moves_no_offset(store: Store) {
     }
     assert_eq!(keys(&["--key", "dead"]), json!([[], ["dead"]]));
     assert_eq!(keys(&["delivered"]), json!([[], []]));
-    let waiting = &scene.json(&["find", "waits"])["waiting"][0];
+    let waiting = &deployment.json(&["find", "waits"])["waiting"][0];
     let due: jiff::Timestamp = waiting["due"].as_str().unwrap().parse().unwrap();
     assert_eq!(due.as_millisecond(), sent[0].time() + 3_600_000);
     assert_eq!(
         json!([waiting["topic"], waiting["retry_count"], waiting["reason"]]),
-        json!([scene.tier("1h"), 2, "Slow"])
+        json!([deployment.tier("1h"), 2, "Slow"])
     );
     assert_eq!(commits(), before);
 }

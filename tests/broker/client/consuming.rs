@@ -9,12 +9,12 @@ const TRACE: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
 
 #[test]
 fn each_outcome_takes_its_way_through_the_router() {
-    let scene = Scene::new("500ms 1s");
-    let (_router, calls) = (scene.start(), Calls::default());
+    let deployment = Deployment::new("500ms 1s");
+    let (_router, calls) = (deployment.start(), Calls::default());
     let keys = ["done", "error", "later", "reject", "panic", "slow"];
-    let sent = scene.publish(keys.map(|key| Record::keyed(key).with("traceparent", TRACE).on(2)));
-    scene.publish([Record::keyed("expired").with("expires_at", now_ms() - 1000)]);
-    let consumer = calls.run(scene.consumer().timeout(ms(300)), async |call| match &*call.key {
+    let sent = deployment.publish(keys.map(|key| Record::keyed(key).with("traceparent", TRACE).on(2)));
+    deployment.publish([Record::keyed("expired").with("expires_at", now_ms() - 1000)]);
+    let consumer = calls.run(deployment.consumer().timeout(ms(300)), async |call| match &*call.key {
         "error" => Ok("x".parse::<u8>().map(drop)?),
         "later" if call.retry_count == 0 => Err(Failure::retry_after(ms(2500), "busy")),
         "reject" => Err(Failure::reject("no such account")),
@@ -23,7 +23,7 @@ fn each_outcome_takes_its_way_through_the_router() {
         _ => Ok(()),
     });
 
-    let dead = scene.kafka.expect(&scene.dead_letters, 5);
+    let dead = deployment.kafka.expect(&deployment.dead_letters, 5);
     for (key, cause, reason, tries) in [
         ("error", "exhausted", "invalid digit found in string", 3),
         ("panic", "exhausted", "the handler panicked: on purpose", 3),
@@ -38,64 +38,66 @@ fn each_outcome_takes_its_way_through_the_router() {
     let place = ["origin_topic", "origin_group", "origin_partition", "origin_offset", "origin_timestamp"];
     assert_eq!(
         place.map(|name| find(&dead, "reject").header(name).unwrap()),
-        [&*scene.origin, &scene.origin, "2", "3", &sent[3].time().to_string()]
+        [&*deployment.origin, &deployment.origin, "2", "3", &sent[3].time().to_string()]
     );
     assert_eq!(find(&dead, "error").header("traceparent"), Some(TRACE));
     let later = wait_for("the retry", || Some(calls.of("later")).filter(|calls| calls.len() == 2));
     assert!(later[1].ms - later[0].ms >= 2499);
     consumer.stop();
-    scene.await_committed();
+    deployment.await_committed();
     assert_eq!(calls.of("done").len(), 1);
 }
 
 #[test]
 fn the_commit_waits_for_an_unfinished_record_and_the_next_owner_repeats_only_that() {
-    let (scene, calls) = (Scene::new("1s"), Calls::default());
-    scene.publish((0..100).map(|n| Record::keyed(n).on(0)));
-    let first = calls.run(scene.consumer().timeout(ms(600_000)), async |call| match &*call.key {
+    let (deployment, calls) = (Deployment::new("1s"), Calls::default());
+    deployment.publish((0..100).map(|n| Record::keyed(n).on(0)));
+    let first = calls.run(deployment.consumer().timeout(ms(600_000)), async |call| match &*call.key {
         "40" => std::future::pending().await,
         _ => Ok(()),
     });
     calls.expect(100);
     // Commits go in turn, so one that has this record has all that finished before it.
-    scene.publish([Record::keyed("marker").on(1)]);
-    wait_until("a commit", || scene.offset(1) == 1);
-    assert_eq!(scene.offset(0), 40);
+    deployment.publish([Record::keyed("marker").on(1)]);
+    wait_until("a commit", || deployment.offset(1) == 1);
+    assert_eq!(deployment.offset(0), 40);
     drop(first);
 
-    let second = calls.run(scene.consumer(), async |_| Ok(()));
-    scene.await_committed();
+    let second = calls.run(deployment.consumer(), async |_| Ok(()));
+    deployment.await_committed();
     second.stop();
     assert_eq!(calls.all()[101..].iter().map(|call| &*call.key).collect::<Vec<_>>(), ["40"]);
 }
 
 #[test]
 fn a_hand_over_that_is_refused_stops_the_consumer_with_the_record_uncommitted() {
-    let scene = Scene::bare("1s");
-    scene.kafka.create(&scene.origin, 1, &[]);
-    scene.publish([Record::keyed("good"), Record::keyed("bad").valued(random_bytes(5000))]);
+    let deployment = Deployment::without_topics("1s");
+    deployment.kafka.create(&deployment.origin, 1, &[]);
+    deployment.publish([Record::keyed("good"), Record::keyed("bad").valued(random_bytes(5000))]);
     let run = || {
-        Calls::default()
-            .run(scene.consumer(), async |call| if call.key == "bad" { Err("no".into()) } else { Ok(()) })
+        Calls::default().run(
+            deployment.consumer(),
+            async |call| if call.key == "bad" { Err("no".into()) } else { Ok(()) },
+        )
     };
-    assert!(matches!(run().error(), Error::Denied(text) if text.contains(&scene.entry)));
-    scene.kafka.create(&scene.entry, 1, &[("max.message.bytes", "1000")]);
+    assert!(matches!(run().error(), Error::Denied(text) if text.contains(&deployment.entry)));
+    deployment.kafka.create(&deployment.entry, 1, &[("max.message.bytes", "1000")]);
     assert!(matches!(run().error(), Error::Refused(text) if text.contains("offset 1) stays uncommitted")));
-    assert_eq!(scene.offset(0), 1);
+    assert_eq!(deployment.offset(0), 1);
 }
 
 #[test]
 fn a_mistake_in_the_settings_is_an_error_that_names_it() {
-    let scene = Scene::bare("1s");
-    let with = |name, value| Consumer::new(&scene.client().set(name, value), "group", ["topic"]);
+    let deployment = Deployment::without_topics("1s");
+    let with = |name, value| Consumer::new(&deployment.client().set(name, value), "group", ["topic"]);
     for (consumer, says) in [
-        (scene.consumer(), &*scene.origin),
-        (scene.consumer().concurrency(0), "concurrency"),
-        (scene.consumer().rate_limit(0), "rate_limit"),
-        (scene.consumer().lower_share(f64::NAN), "lower_share"),
-        (scene.consumer().timeout(Duration::MAX), "over 6 h"),
-        (scene.consumer().return_to("{origin}"), "named twice"),
-        (scene.consumer().return_to("{topic}.retry"), "not a topic name"),
+        (deployment.consumer(), &*deployment.origin),
+        (deployment.consumer().concurrency(0), "concurrency"),
+        (deployment.consumer().rate_limit(0), "rate_limit"),
+        (deployment.consumer().lower_share(f64::NAN), "lower_share"),
+        (deployment.consumer().timeout(Duration::MAX), "over 6 h"),
+        (deployment.consumer().return_to("{origin}"), "named twice"),
+        (deployment.consumer().return_to("{topic}.retry"), "not a topic name"),
         (with("acks", "1"), "acks is always all"),
         (with("enable.auto.commit", "true"), "enable.auto.commit is always false"),
         (with("sasl.pasword", "hunter2"), "sasl.pasword"),
@@ -108,14 +110,14 @@ fn a_mistake_in_the_settings_is_an_error_that_names_it() {
 #[test]
 fn calls_run_together_up_to_the_limit_and_a_rebalance_or_a_stop_repeats_none() {
     for protocol in ["classic", "consumer"] {
-        let (scene, calls) = (Scene::new("1s"), Calls::default());
+        let (deployment, calls) = (Deployment::new("1s"), Calls::default());
         let start = || {
             let (running, most) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
             let seen = most.clone();
             let consumer = Consumer::new(
-                &scene.client().set("group.protocol", protocol),
-                &scene.origin,
-                [&scene.origin],
+                &deployment.client().set("group.protocol", protocol),
+                &deployment.origin,
+                [&deployment.origin],
             );
             let consumer = calls.run(consumer.concurrency(8), move |_| {
                 let running = running.clone();
@@ -131,7 +133,7 @@ fn calls_run_together_up_to_the_limit_and_a_rebalance_or_a_stop_repeats_none() {
         let mut sent = 0;
         let mut feed_until = |most: &AtomicUsize| {
             wait_until("eight calls at once", || {
-                sent += scene.publish((sent..sent + 30).map(Record::keyed)).len();
+                sent += deployment.publish((sent..sent + 30).map(Record::keyed)).len();
                 most.load(SeqCst) >= 8
             })
         };
@@ -140,7 +142,7 @@ fn calls_run_together_up_to_the_limit_and_a_rebalance_or_a_stop_repeats_none() {
         let (second, second_most) = start();
         feed_until(&second_most);
         first.stop();
-        scene.await_committed();
+        deployment.await_committed();
         second.stop();
         let keys: HashSet<String> = calls.all().into_iter().map(|call| call.key).collect();
         assert_eq!((keys.len(), calls.all().len()), (sent, sent));
@@ -151,29 +153,29 @@ fn calls_run_together_up_to_the_limit_and_a_rebalance_or_a_stop_repeats_none() {
 #[test]
 fn two_failing_groups_each_handle_only_their_own_retries_on_the_topic_or_their_return_topics() {
     for return_to in [None, Some("{origin}.{group}.retry")] {
-        let scene = Scene::new("500ms 1s");
-        scene.configure(&return_to.map_or(String::new(), |to| {
-            format!("[[policy]]\norigin = {:?}\nreturn_to = {to:?}", scene.origin)
+        let deployment = Deployment::new("500ms 1s");
+        deployment.configure(&return_to.map_or(String::new(), |to| {
+            format!("[[policy]]\norigin = {:?}\nreturn_to = {to:?}", deployment.origin)
         }));
-        let groups = ["billing", "shipping"].map(|name| scene.topic(name));
-        groups
-            .iter()
-            .for_each(|group| scene.kafka.create(&format!("{}.{group}.retry", scene.origin), 1, &[]));
-        let _router = scene.start();
+        let groups = ["billing", "shipping"].map(|name| deployment.topic(name));
+        groups.iter().for_each(|group| {
+            deployment.kafka.create(&format!("{}.{group}.retry", deployment.origin), 1, &[])
+        });
+        let _router = deployment.start();
         let running = groups.map(|group| {
             let (calls, consumer) =
-                (Calls::default(), Consumer::new(&scene.client(), group, [&scene.origin]));
+                (Calls::default(), Consumer::new(&deployment.client(), group, [&deployment.origin]));
             let consumer = return_to.into_iter().fold(consumer, Consumer::return_to);
             (calls.run(consumer, async |_| Err("always".into())), calls)
         });
         // With what an application upstream passed on from its own retries.
         let record = Record::keyed("bad").with("retry_origin", "upstream").with("origin_group", "theirs");
         let record = record.with("retry_count", 2).with("deliver_after", "1h").with("retryable", false);
-        scene.publish([record.with("kafka_dlt-original-topic", "upstream")]);
+        deployment.publish([record.with("kafka_dlt-original-topic", "upstream")]);
 
-        let dead = scene.kafka.expect(&scene.dead_letters, 2);
+        let dead = deployment.kafka.expect(&deployment.dead_letters, 2);
         assert!(dead.len() == 2 && dead[0].header("origin_group") != dead[1].header("origin_group"));
-        assert_eq!(scene.kafka.size(&scene.origin), if return_to.is_some() { 1 } else { 5 });
+        assert_eq!(deployment.kafka.size(&deployment.origin), if return_to.is_some() { 1 } else { 5 });
         for (consumer, calls) in running {
             consumer.stop();
             assert!(
@@ -181,7 +183,7 @@ fn two_failing_groups_each_handle_only_their_own_retries_on_the_topic_or_their_r
                     .all()
                     .iter()
                     .map(|call| (&call.topic, call.retry_count))
-                    .eq((0..3).map(|n| (&scene.origin, n)))
+                    .eq((0..3).map(|n| (&deployment.origin, n)))
             );
         }
     }
@@ -189,16 +191,16 @@ fn two_failing_groups_each_handle_only_their_own_retries_on_the_topic_or_their_r
 
 #[test]
 fn metrics_and_spans_describe_each_call() {
-    let scene = Scene::new("1s");
-    scene.publish([Record::keyed("bad").with("traceparent", TRACE).on(0), Record::keyed("good").on(0)]);
+    let deployment = Deployment::new("1s");
+    deployment.publish([Record::keyed("bad").with("traceparent", TRACE).on(0), Record::keyed("good").on(0)]);
     let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
     let log = tempfile::NamedTempFile::new().unwrap();
-    // For the whole process, because other tests' threads would switch off the spans of a local one.
+    // For the whole process, because under `cargo test` other tests' threads would switch off a local one's spans.
     tracing_subscriber::fmt().with_ansi(false).with_writer(log.reopen().unwrap()).init();
     tracing::callsite::rebuild_interest_cache();
     let _guard = metrics::set_default_local_recorder(&recorder);
     let last = tokio::sync::Notify::new();
-    let consumer = scene.consumer().concurrency(1).circuit_breaker(5, ms(1));
+    let consumer = deployment.consumer().concurrency(1).circuit_breaker(5, ms(1));
     let enough = async { tokio::time::timeout(ms(90_000), last.notified()).await };
     let running = consumer.run_until(enough, async |message| {
         tracing::info!("working");
@@ -208,7 +210,7 @@ fn metrics_and_spans_describe_each_call() {
     });
     runtime().block_on(running).unwrap();
 
-    let (scrape, origin) = (recorder.handle().render(), &scene.origin);
+    let (scrape, origin) = (recorder.handle().render(), &deployment.origin);
     for series in [
         format!(r#"retry_client_handled_total{{group="{origin}",topic="{origin}",outcome="done"}} 1"#),
         format!(r#"retry_client_handled_total{{group="{origin}",topic="{origin}",outcome="retried"}} 1"#),

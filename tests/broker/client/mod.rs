@@ -94,7 +94,7 @@ impl Running {
     }
 }
 
-impl Scene {
+impl Deployment {
     fn client(&self) -> client::Kafka {
         client::Kafka::new(&self.brokers).entry_tier(&self.entry)
     }

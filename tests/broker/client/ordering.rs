@@ -11,36 +11,36 @@ fn values(calls: Vec<Call>) -> Vec<String> {
 
 #[test]
 fn a_failing_record_holds_up_its_key_and_no_other_until_it_succeeds_or_is_a_dead_letter() {
-    let scene = Scene::new("1s");
-    let (_router, calls) = (scene.start(), Calls::default());
+    let deployment = Deployment::new("1s");
+    let (_router, calls) = (deployment.start(), Calls::default());
     let records =
         [("a", "twice"), ("b", "always"), ("a", "next"), ("b", "next"), ("c", "free"), ("c", "next")];
-    scene.publish(records.map(|(key, value)| Record::keyed(key).valued(value).on(0)));
-    let consumer = calls.run(scene.consumer().ordered([ms(1000), ms(200)]), async |call| {
+    deployment.publish(records.map(|(key, value)| Record::keyed(key).valued(value).on(0)));
+    let consumer = calls.run(deployment.consumer().ordered([ms(1000), ms(200)]), async |call| {
         match (&*call.value, call.retry_count) {
             ("twice", 0 | 1) | ("always", _) => Err("not yet".into()),
             _ => Ok(()),
         }
     });
-    scene.await_committed();
+    deployment.await_committed();
     consumer.stop();
     assert_eq!(values(calls.of("a")), ["twice", "twice", "twice", "next"]);
     assert_eq!(values(calls.of("b")), ["always", "always", "always", "next"]);
     assert_eq!(values(calls.all())[..4], ["twice", "always", "free", "next"]);
     assert!(calls.of("a")[1].ms - calls.of("a")[0].ms >= 999);
-    assert_eq!(ids(&scene.kafka.expect(&scene.dead_letters, 1)), ["b"]);
-    assert_eq!(scene.kafka.size(&scene.entry), 1);
+    assert_eq!(ids(&deployment.kafka.expect(&deployment.dead_letters, 1)), ["b"]);
+    assert_eq!(deployment.kafka.size(&deployment.entry), 1);
 }
 
 #[test]
 fn order_holds_across_a_rebalance_and_a_crash() {
-    let (scene, calls) = (Scene::new("1s"), Calls::default());
+    let (deployment, calls) = (Deployment::new("1s"), Calls::default());
     // The value that each key has reached, and any call that skipped one or overlapped another.
     let state = Arc::new(Mutex::new((HashMap::<String, u64>::new(), Vec::new())));
     let mended = Arc::new(AtomicBool::new(false));
     let start = |calls: &Calls| {
         let (state, mended) = (state.clone(), mended.clone());
-        calls.run(scene.consumer().ordered([ms(20); 10_000]), move |call| {
+        calls.run(deployment.consumer().ordered([ms(20); 10_000]), move |call| {
             let (state, mended) = (state.clone(), mended.clone());
             async move {
                 let value: u64 = call.value.parse().unwrap();
@@ -61,7 +61,7 @@ fn order_holds_across_a_rebalance_and_a_crash() {
     let mut feed_until = |calls: &Calls| {
         wait_until("calls", || {
             rounds += 1;
-            scene.publish((0..30).map(|key| Record::keyed(key).valued(rounds.to_string()).on(key / 10)));
+            deployment.publish((0..30).map(|key| Record::keyed(key).valued(rounds.to_string()).on(key / 10)));
             calls.all().len() > 300
         })
     };
@@ -72,9 +72,9 @@ fn order_holds_across_a_rebalance_and_a_crash() {
     feed_until(&calls);
     drop(first);
     wait_until("it to take all", || ["0", "10", "20"].iter().all(|key| !calls.of(key).is_empty()));
-    assert!((0..3).all(|partition| scene.offset(partition) <= 20));
+    assert!((0..3).all(|partition| deployment.offset(partition) <= 20));
     mended.store(true, SeqCst);
-    scene.await_committed();
+    deployment.await_committed();
     second.stop();
     let (reached, faults) = &*state.lock().unwrap();
     assert!(faults.is_empty(), "{faults:?}");
@@ -83,13 +83,13 @@ fn order_holds_across_a_rebalance_and_a_crash() {
 
 #[test]
 fn reading_stops_when_too_much_waits_behind_a_key() {
-    let (scene, calls) = (Scene::new("1s"), Calls::default());
+    let (deployment, calls) = (Deployment::new("1s"), Calls::default());
     let large = |count| (0..count).map(|_| Record::keyed("stuck").valued([b'x'; 100_000]).on(0));
     let records = large(30).chain([Record::keyed("within").on(0)]).chain(large(30));
-    scene.publish(records.chain([Record::keyed("beyond").on(0), Record::keyed("elsewhere").on(1)]));
+    deployment.publish(records.chain([Record::keyed("beyond").on(0), Record::keyed("elsewhere").on(1)]));
     let mended = Arc::new(AtomicBool::new(false));
     let is_mended = mended.clone();
-    let consumer = calls.run(scene.consumer().ordered([ms(100); 10_000]), move |call| {
+    let consumer = calls.run(deployment.consumer().ordered([ms(100); 10_000]), move |call| {
         std::future::ready(if call.key == "stuck" && !is_mended.load(SeqCst) {
             Err("no".into())
         } else {
@@ -100,17 +100,17 @@ fn reading_stops_when_too_much_waits_behind_a_key() {
     calls.expect(calls.all().len() + 20);
     assert!(calls.of("beyond").is_empty());
     mended.store(true, SeqCst);
-    scene.await_committed();
+    deployment.await_committed();
     consumer.stop();
     assert_eq!(calls.of("beyond").len(), 1);
 }
 
 #[test]
 fn a_stop_repeats_nothing_however_much_was_finished_behind_a_key() {
-    let (scene, calls) = (Scene::new("1s"), Calls::default());
+    let (deployment, calls) = (Deployment::new("1s"), Calls::default());
     let key = |n: usize| if n.is_multiple_of(20) { "stuck".to_owned() } else { n.to_string() };
-    scene.publish((0..60_000).map(|n| Record::keyed(key(n)).on(0)));
-    let consumer = || scene.consumer().ordered([ms(100); 10_000]);
+    deployment.publish((0..60_000).map(|n| Record::keyed(key(n)).on(0)));
+    let consumer = || deployment.consumer().ordered([ms(100); 10_000]);
     let first =
         calls.run(consumer(), async |call| if call.key == "stuck" { Err("no".into()) } else { Ok(()) });
     let read_on = calls.expect(20_000).len();
@@ -119,7 +119,7 @@ fn a_stop_repeats_nothing_however_much_was_finished_behind_a_key() {
     });
     first.stop();
     let second = calls.run(consumer(), async |_| Ok(()));
-    scene.await_committed();
+    deployment.await_committed();
     second.stop();
     assert_eq!(calls.all().iter().filter(|call| call.key != "stuck").count(), 57_000);
 }

@@ -7,7 +7,7 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection};
 
 use super::*;
 
-impl Scene {
+impl Deployment {
     fn spool(&self) -> std::path::PathBuf {
         self.file.with_file_name("spool")
     }
@@ -33,10 +33,10 @@ impl Scene {
 
 #[test]
 fn with_kafka_away_it_fills_up_and_says_so_and_later_sends_all_in_order() {
-    let scene = Scene::new("500ms");
-    let _router = scene.start();
+    let deployment = Deployment::new("500ms");
+    let _router = deployment.start();
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let away = client::Kafka::new(silent.local_addr().unwrap().to_string()).entry_tier(&scene.entry);
+    let away = client::Kafka::new(silent.local_addr().unwrap().to_string()).entry_tier(&deployment.entry);
     let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
     let _guard = metrics::set_default_local_recorder(&recorder);
     let gauge = |name: &str| {
@@ -46,12 +46,12 @@ fn with_kafka_away_it_fills_up_and_says_so_and_later_sends_all_in_order() {
         assert!(include_str!("../../../monitoring/alerts.yaml").contains(name));
         line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()
     };
-    let numbered = |n: usize| Outgoing::new(&scene.origin, n.to_string()).key("one");
+    let numbered = |n: usize| Outgoing::new(&deployment.origin, n.to_string()).key("one");
     let taken = runtime().block_on(async {
-        let producer = scene.spooling(&away, 80_000).await.unwrap();
-        assert!(matches!(scene.spooling(&away, 1).await, Err(Error::Spool(text)) if text.contains("another producer")));
+        let producer = deployment.spooling(&away, 80_000).await.unwrap();
+        assert!(matches!(deployment.spooling(&away, 1).await, Err(Error::Spool(text)) if text.contains("another producer")));
         assert!(matches!(producer.send(Outgoing::new("topic", vec![0; 1_000_000])).await, Err(Error::Refused(_))));
-        producer.send_after(Outgoing::new(&scene.origin, "").key("later"), ms(100)).await.unwrap();
+        producer.send_after(Outgoing::new(&deployment.origin, "").key("later"), ms(100)).await.unwrap();
         producer.send_all([0, 1].map(numbered)).await.unwrap();
         let results = futures_util::future::join_all((2..3000).map(|n| producer.send(numbered(n)))).await;
         let (taken, refused) = results.split_at(results.iter().position(Result::is_err).unwrap());
@@ -59,12 +59,12 @@ fn with_kafka_away_it_fills_up_and_says_so_and_later_sends_all_in_order() {
         assert_eq!(gauge("retry_client_spool_depth"), taken.len() as f64 + 2.0);
         assert!((0.99..=1.0).contains(&gauge("retry_client_spool_used_ratio")));
         drop(producer);
-        scene.forward().await;
+        deployment.forward().await;
         assert_eq!(gauge("retry_client_spool_depth"), 0.0);
-        scene.forward().await;
+        deployment.forward().await;
         taken.len() + 2
     });
-    let mut arrived = scene.delivered(taken + 1);
+    let mut arrived = deployment.delivered(taken + 1);
     arrived.retain(|record| record.id() == "one");
     assert!(
         taken > 1000
@@ -77,39 +77,41 @@ fn with_kafka_away_it_fills_up_and_says_so_and_later_sends_all_in_order() {
 
 #[test]
 fn a_record_waits_for_its_topic_and_one_that_is_refused_becomes_a_dead_letter() {
-    let scene = Scene::new("500ms");
-    let (_router, late) = (scene.start(), scene.topic("late"));
+    let deployment = Deployment::new("500ms");
+    let (_router, late) = (deployment.start(), deployment.topic("late"));
     runtime().block_on(async {
-        let kafka = scene.client().set("topic.metadata.propagation.max.ms", "100");
-        let producer = scene.spooling(&kafka, 1 << 20).await.unwrap();
+        let kafka = deployment.client().set("topic.metadata.propagation.max.ms", "100");
+        let producer = deployment.spooling(&kafka, 1 << 20).await.unwrap();
         let record =
             |n: usize| Outgoing::new(&late, random_bytes(if n == 7 { 5000 } else { 200 })).key(n.to_string());
         futures_util::future::try_join_all((0..20).map(|n| producer.send(record(n)))).await.unwrap();
         assert!(tokio::time::timeout(ms(2500), producer.flush()).await.is_err());
-        scene.kafka.create(&late, 1, &[("max.message.bytes", "1000")]);
+        deployment.kafka.create(&late, 1, &[("max.message.bytes", "1000")]);
         tokio::time::timeout(ms(90_000), producer.flush()).await.unwrap();
     });
-    assert!(ids(&scene.kafka.read(&late)).into_iter().eq((0..20).filter(|&n| n != 7).map(|n| n.to_string())));
-    let dead = scene.kafka.expect(&scene.shared_dead_letters, 1).remove(0);
+    assert!(
+        ids(&deployment.kafka.read(&late)).into_iter().eq((0..20).filter(|&n| n != 7).map(|n| n.to_string()))
+    );
+    let dead = deployment.kafka.expect(&deployment.shared_dead_letters, 1).remove(0);
     assert_eq!((dead.id(), dead.header("origin_topic")), ("7", Some(&*late)));
 }
 
 #[test]
 fn a_spool_of_the_first_format_is_sent_and_other_files_are_refused() {
-    let scene = Scene::bare("1s");
-    scene.kafka.create(&scene.origin, 1, &[]);
+    let deployment = Deployment::without_topics("1s");
+    deployment.kafka.create(&deployment.origin, 1, &[]);
     let hex = |text: &str| text.bytes().map(|byte| format!("{byte:02x}")).collect::<String>();
-    let dump =
-        include_str!("../../fixtures/spool-1.sql").replace(&hex("t00000000-orders"), &hex(&scene.origin));
+    let dump = include_str!("../../fixtures/spool-1.sql")
+        .replace(&hex("t00000000-orders"), &hex(&deployment.origin));
     runtime().block_on(async {
-        scene.write_spool(&dump).await;
-        scene.forward().await;
+        deployment.write_spool(&dump).await;
+        deployment.forward().await;
         for (version, says) in [(2, "later release"), (0, "another program's")] {
-            scene.write_spool(&format!("PRAGMA user_version = {version}")).await;
-            assert!(matches!(scene.spooling(&scene.client(), 1).await, Err(Error::Spool(text)) if text.contains(says)));
+            deployment.write_spool(&format!("PRAGMA user_version = {version}")).await;
+            assert!(matches!(deployment.spooling(&deployment.client(), 1).await, Err(Error::Spool(text)) if text.contains(says)));
         }
     });
-    let arrived = scene.kafka.expect(&scene.origin, 3);
+    let arrived = deployment.kafka.expect(&deployment.origin, 3);
     assert_eq!(ids(&arrived), ["single", "first of two", "second of two"]);
     assert_eq!((arrived[0].header("business_id"), &arrived[2].value), (Some("order-1"), &None));
 }

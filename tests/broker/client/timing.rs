@@ -7,32 +7,32 @@ use retry_router::client::{LastWill, Producer};
 
 use super::*;
 
-fn start(name: &str, scene: &Scene, last: &str) -> Process {
-    let arguments = [&*scene.brokers, &scene.origin, &scene.entry, last];
+fn start(name: &str, deployment: &Deployment, last: &str) -> Process {
+    let arguments = [&*deployment.brokers, &deployment.origin, &deployment.entry, last];
     Process::spawn(Command::new(example(name)).args(arguments).stdin(Stdio::piped()))
 }
 
 #[test]
 fn an_order_is_closed_unless_it_is_paid() {
-    let scene = Scene::new("1s 3s").with_timers("");
-    let (_router, mut shop) = (scene.start(), start("unpaid_orders", &scene, "8s"));
+    let deployment = Deployment::new("1s 3s").with_timers("");
+    let (_router, mut shop) = (deployment.start(), start("unpaid_orders", &deployment, "8s"));
     shop.stdin().write_all(b"place 1\nplace 2\npay 1\npay 3\n").unwrap();
     assert!(shop.exit().success());
-    assert_eq!(ids(&scene.delivered(1)), ["2"]);
+    assert_eq!(ids(&deployment.delivered(1)), ["2"]);
 }
 
 #[test]
 fn a_last_will_fires_after_a_crash_and_neither_while_its_process_lives_nor_after_a_clean_close() {
-    let scene = Scene::new("1s 3s").with_timers("");
-    let router = scene.start();
-    let [crashes, mut leaves] = ["crashes", "leaves"].map(|device| start("presence", &scene, device));
+    let deployment = Deployment::new("1s 3s").with_timers("");
+    let router = deployment.start();
+    let [crashes, mut leaves] = ["crashes", "leaves"].map(|device| start("presence", &deployment, device));
     router.await_metric("timer_events_total", &["replaced"], |renewals| renewals >= 8.0);
-    assert_eq!(scene.kafka.size(&scene.origin), 2);
+    assert_eq!(deployment.kafka.size(&deployment.origin), 2);
     drop(crashes);
     leaves.signal(Signal::SIGINT);
     assert!(leaves.exit().success());
     let said: Vec<_> =
-        scene.delivered(4).into_iter().map(|it| (it.id().to_owned(), it.value.unwrap())).collect();
+        deployment.delivered(4).into_iter().map(|it| (it.id().to_owned(), it.value.unwrap())).collect();
     assert_eq!(said[2..], [("leaves".into(), b"left".into()), ("crashes".into(), b"offline".into())]);
 }
 

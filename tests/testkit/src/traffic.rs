@@ -1,4 +1,4 @@
-//! Numbered records written at a set rate, and a consumer that enters their arrivals in a ledger.
+//! Numbered records written at a set rate, and a consumer that enters their arrivals in an audit.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -10,7 +10,7 @@ use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 
-use crate::{Kafka, Ledger, now_us};
+use crate::{Audit, Kafka, now_us};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Due {
@@ -32,7 +32,7 @@ pub struct Sender {
     bytes_sent: AtomicUsize,
 }
 
-struct Receipts(Arc<Ledger>);
+struct Receipts(Arc<Audit>);
 
 impl ClientContext for Receipts {}
 
@@ -51,12 +51,12 @@ impl ProducerContext for Receipts {
 
 impl Sender {
     /// Its records have values of `size` bytes.
-    pub fn new(kafka: &Kafka, ledger: Arc<Ledger>, size: usize) -> Sender {
+    pub fn new(kafka: &Kafka, audit: Arc<Audit>, size: usize) -> Sender {
         let mut config = kafka.config.clone();
         config.set("enable.idempotence", "true").set("linger.ms", "1").set("socket.nagle.disable", "true");
         config.set("partitioner", "murmur2_random");
         config.set("queue.buffering.max.messages", "500000").set("message.timeout.ms", "300000");
-        Sender { producer: config.create_with_context(Receipts(ledger)).unwrap(), size, bytes_sent: 0.into() }
+        Sender { producer: config.create_with_context(Receipts(audit)).unwrap(), size, bytes_sent: 0.into() }
     }
 
     /// Waits only if half a million records are unacknowledged.
@@ -132,7 +132,7 @@ impl Observer {
     pub fn start(
         kafka: &Kafka,
         topics: &[&str],
-        ledger: Arc<Ledger>,
+        audit: Arc<Audit>,
         size: usize,
         belongs: impl Fn(usize, &str) -> bool + Send + 'static,
     ) -> Observer {
@@ -141,15 +141,15 @@ impl Observer {
             let intact = message.payload() == Some(&value_of(id, size))
                 && own.is_some_and(|own| (own.key, own.value) == ("id", message.key()))
                 && belongs(id, message.topic());
-            ledger.arrived(id, now_us(), message.timestamp().to_millis().unwrap(), intact);
+            audit.arrived(id, now_us(), message.timestamp().to_millis().unwrap(), intact);
         })
     }
 
     /// Notes what the load gave the router. An idempotent producer that starts a new epoch can append a record twice.
-    pub fn of_input(kafka: &Kafka, topics: &[&str], ledger: Arc<Ledger>) -> Observer {
+    pub fn of_input(kafka: &Kafka, topics: &[&str], audit: Arc<Audit>) -> Observer {
         Observer::reading(kafka, topics, move |id, message| {
             if message.headers().unwrap().iter().all(|header| header.key != "retry_hop") {
-                ledger.entered(id, message.timestamp().to_millis().unwrap());
+                audit.entered(id, message.timestamp().to_millis().unwrap());
             }
         })
     }

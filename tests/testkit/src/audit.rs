@@ -31,7 +31,7 @@ impl Entry {
 }
 
 #[derive(Default)]
-pub struct Ledger(Mutex<State>);
+pub struct Audit(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -57,7 +57,7 @@ pub struct Tally {
     /// Timers that were cancelled or replaced a second or more before they were due,
     pub withdrawn: usize,
     /// and those of them that fired.
-    pub revived: usize,
+    pub fired: usize,
 }
 
 const FAILED: i64 = -1;
@@ -71,7 +71,7 @@ impl State {
     }
 }
 
-impl Ledger {
+impl Audit {
     /// `due_us` is `None` if the write failed.
     pub fn written(&self, id: usize, due_us: Option<i64>) {
         let mut state = self.0.lock().unwrap();
@@ -151,7 +151,7 @@ impl Ledger {
             let withdrawn =
                 entry.withdrawn_us.is_some_and(|at| at != FAILED && at + 1_000_000 <= entry.due_us);
             tally.withdrawn += usize::from(withdrawn);
-            tally.revived += usize::from(withdrawn && entry.copies > 0);
+            tally.fired += usize::from(withdrawn && entry.copies > 0);
         }
         tally
     }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
-use rig::{
-    Cluster, Due, Kafka, Ledger, Process, Record, Sender, Signal, now_ms, now_us, wait_for, wait_until,
-};
 use tempfile::TempDir;
+use testkit::{
+    Audit, Cluster, Due, Kafka, Process, Record, Sender, Signal, now_ms, now_us, wait_for, wait_until,
+};
 
 use crate::Round;
 use crate::load::TABLES;
@@ -17,16 +17,16 @@ pub const BROKERS: i32 = 3;
 const ROUTERS: usize = 3;
 const PARTITIONS: i32 = 6;
 
-pub struct Site {
-    pub cluster: Cluster,
+pub struct ProxiedCluster {
+    pub nodes: Cluster,
     /// The load and the audit go straight to the brokers; only the routers go through these.
     pub proxies: Vec<Arc<Proxy>>,
     pub kafka: Kafka,
     proxied: String,
 }
 
-impl Site {
-    pub fn build(port: u16) -> Site {
+impl ProxiedCluster {
+    pub fn up(port: u16) -> ProxiedCluster {
         let tens = port / 10;
         let (direct, inner, outer) =
             (format!("{tens}{{node}}"), format!("{}{{node}}", tens + 2), format!("{}{{node}}", tens + 3));
@@ -35,13 +35,13 @@ impl Site {
              advertised.listeners=CLIENT://127.0.0.1:{direct},ROUTERS://127.0.0.1:{outer}\n\
              listener.security.protocol.map=CLIENT:PLAINTEXT,ROUTERS:PLAINTEXT,CONTROLLER:PLAINTEXT\n"
         );
-        let cluster = Cluster::up(tens * 10 + 1, BROKERS as usize, &properties, &[]);
+        let nodes = Cluster::up(tens * 10 + 1, BROKERS as usize, &properties, &[]);
         let ports = (1..=BROKERS as u16).map(|node| ((tens + 3) * 10 + node, (tens + 2) * 10 + node));
-        let kafka = Kafka::at(&cluster.brokers, &[]);
-        Site {
+        let kafka = Kafka::at(&nodes.brokers, &[]);
+        ProxiedCluster {
             proxies: ports.clone().map(|(outer, inner)| Proxy::open(outer, inner)).collect(),
             proxied: ports.map(|(outer, _)| format!("127.0.0.1:{outer}")).collect::<Vec<_>>().join(","),
-            cluster,
+            nodes,
             kafka,
         }
     }
@@ -56,8 +56,8 @@ pub struct Topics {
     pub shared_dead_letters: String,
 }
 
-pub struct Stage<'a> {
-    pub site: &'a Site,
+pub struct Deployment<'a> {
+    pub cluster: &'a ProxiedCluster,
     pub topics: Topics,
     pub routers: Vec<Process>,
     /// Signalled to stop, and kept for their exit status and logs.
@@ -67,8 +67,8 @@ pub struct Stage<'a> {
     folder: TempDir,
 }
 
-impl Stage<'_> {
-    pub fn set(site: &Site, round: Round) -> Stage<'_> {
+impl Deployment<'_> {
+    pub fn start(cluster: &ProxiedCluster, round: Round) -> Deployment<'_> {
         let prefix = format!("chaos{}", now_ms());
         let origin = format!("{prefix}-orders");
         let topics = Topics {
@@ -78,8 +78,8 @@ impl Stage<'_> {
             shared_dead_letters: format!("{prefix}_dlq"),
             origin,
         };
-        let mut stage = Stage {
-            site,
+        let mut deployment = Deployment {
+            cluster,
             topics,
             routers: Vec::new(),
             leaving: Vec::new(),
@@ -87,11 +87,11 @@ impl Stage<'_> {
             prefix,
             folder: TempDir::new().unwrap(),
         };
-        site.kafka.create(&stage.topics.origin, PARTITIONS, &[]);
-        stage.write_table(TABLES[0]);
-        wait_until("setup", || stage.command(&["setup"]).output().unwrap().status.success());
-        stage.staff();
-        stage
+        cluster.kafka.create(&deployment.topics.origin, PARTITIONS, &[]);
+        deployment.write_table(TABLES[0]);
+        wait_until("setup", || deployment.command(&["setup"]).output().unwrap().status.success());
+        deployment.restore_routers();
+        deployment
     }
 
     fn file(&self) -> PathBuf {
@@ -100,7 +100,9 @@ impl Stage<'_> {
 
     /// Everything else is at its default.
     pub fn write_table(&self, levels: &str) {
-        let Stage { prefix, topics: Topics { origin, .. }, site: Site { proxied, .. }, .. } = self;
+        let Deployment {
+            prefix, topics: Topics { origin, .. }, cluster: ProxiedCluster { proxied, .. }, ..
+        } = self;
         let more = match self.round {
             Round::ExactlyOnce => "guarantee = \"exactly-once\"",
             Round::Kip848 => "kafka.group.protocol = \"consumer\"",
@@ -129,14 +131,14 @@ impl Stage<'_> {
     }
 
     /// Brings the routers to their usual number, all ready.
-    pub fn staff(&mut self) {
+    pub fn restore_routers(&mut self) {
         while self.routers.len() < ROUTERS {
             self.add_router();
         }
         self.routers = std::mem::take(&mut self.routers).into_iter().map(Process::ready).collect();
     }
 
-    pub fn dismiss(&mut self, index: usize, signal: Signal) {
+    pub fn end_router(&mut self, index: usize, signal: Signal) {
         let router = self.routers.swap_remove(index);
         router.signal(signal);
         router.signal(Signal::SIGCONT);
@@ -146,7 +148,7 @@ impl Stage<'_> {
     pub fn kill_an_owner(&mut self) {
         let owns = |router: &Process| router.metric("partitions", &[&self.topics.entry]) > 0.0;
         let index = wait_for("a router with partitions", || self.routers.iter().position(owns));
-        self.dismiss(index, Signal::SIGKILL);
+        self.end_router(index, Signal::SIGKILL);
     }
 
     /// No router may end by itself, or fail on its way out.
@@ -188,11 +190,13 @@ impl Stage<'_> {
 
     /// Does what a faulty router would: skips records, delivers one early, changed and twice, and
     /// one that was withdrawn.
-    pub fn sabotage(&mut self, sender: &Sender, ledger: &Ledger) {
-        wait_until("a delivery", || ledger.arrivals() > 0);
+    pub fn sabotage(&mut self, sender: &Sender, audit: &Audit) {
+        wait_until("a delivery", || audit.arrivals() > 0);
         self.routers.drain(..).for_each(Process::stop);
-        let Stage { site: Site { kafka, .. }, topics: Topics { entry, origin, .. }, .. } = &*self;
-        let first = ledger.tally().acknowledged;
+        let Deployment {
+            cluster: ProxiedCluster { kafka, .. }, topics: Topics { entry, origin, .. }, ..
+        } = &*self;
+        let first = audit.tally().acknowledged;
         for id in first..first + 10 {
             sender.send(
                 entry,
@@ -204,8 +208,8 @@ impl Stage<'_> {
         sender.flush();
         (0..PARTITIONS)
             .for_each(|partition| kafka.commit(entry, partition, kafka.end(entry, partition), b""));
-        ledger.withdrawn(first + 1, Some(now_us()));
+        audit.withdrawn(first + 1, Some(now_us()));
         kafka.writer(&[]).write(origin, [first, first, first + 1].map(Record::keyed));
-        self.staff();
+        self.restore_routers();
     }
 }

@@ -3,20 +3,20 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use rig::{Cluster, Kafka, at_rate, now_ms, now_us};
+use testkit::{Cluster, Kafka, at_rate, now_ms, now_us};
 
 use crate::Args;
 use crate::workloads::Workload;
 
 /// What has not arrived this long after the last arrival, or its due time, is lost.
-const PATIENCE: Duration = Duration::from_secs(30);
+const WAIT_LIMIT: Duration = Duration::from_secs(30);
 
-pub struct Bed {
+pub struct BenchCluster {
     pub kafka: Kafka,
     pub brokers: String,
     pub properties: Vec<(String, String)>,
     /// Set if the benchmark started it.
-    pub cluster: Option<Cluster>,
+    pub started: Option<Cluster>,
     prefix: String,
 }
 
@@ -27,27 +27,27 @@ pub struct Topics<'a> {
     made: Vec<String>,
 }
 
-impl Bed {
-    pub fn new(args: &Args) -> Bed {
+impl BenchCluster {
+    pub fn new(args: &Args) -> BenchCluster {
         // With its optimising compiler, unlike the tests' broker. On two cores G1 stops the broker for
         // more than a hundredth of the time, which would make every subject's p99 the collector's.
         let jvm = [("KAFKA_JVM", "-Xms2g -Xmx2g -XX:+UseZGC -XX:+AlwaysPreTouch")];
-        let cluster = args
+        let started = args
             .brokers
             .is_none()
             .then(|| Cluster::up(19_500, 1, "file.delete.delay.ms=0\nlog.segment.delete.delay.ms=0", &jvm));
-        let brokers = cluster
+        let brokers = started
             .as_ref()
             .map(|cluster| cluster.brokers.clone())
             .or(args.brokers.clone())
             .unwrap_or_default();
         let properties: Vec<_> =
             args.properties.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
-        Bed {
+        BenchCluster {
             kafka: Kafka::at(&brokers, &properties),
             brokers,
             properties: args.properties.clone(),
-            cluster,
+            started,
             prefix: args.prefix.clone(),
         }
     }
@@ -113,7 +113,7 @@ pub fn burst_due_ms(count: usize) -> i64 {
 /// Waits until `progress` reaches `count`, for as long as it keeps moving. Returns where it got.
 pub fn await_count(count: usize, mut progress: impl FnMut() -> usize) -> usize {
     let (mut seen, mut moved) = (0, Instant::now());
-    while seen < count && moved.elapsed() < PATIENCE {
+    while seen < count && moved.elapsed() < WAIT_LIMIT {
         std::thread::sleep(Duration::from_millis(400));
         if std::mem::replace(&mut seen, progress()) != seen {
             moved = Instant::now();

@@ -10,9 +10,9 @@ const MANY: usize = 100_000;
 
 /// Sends a mix, ends the router by `signal` while it is delivering, and returns the duplicates.
 fn duplicates_across(signal: Signal) -> usize {
-    let scene = Scene::alone("2s 5s 9s");
-    scene.configure(SHORT_SESSION);
-    let mut router = scene.start();
+    let deployment = Deployment::new("2s 5s 9s");
+    deployment.configure(SHORT_SESSION);
+    let mut router = deployment.start();
     let seed = fastrand::u64(..);
     println!("seed {seed}");
     let mut rng = fastrand::Rng::with_seed(seed);
@@ -21,13 +21,13 @@ fn duplicates_across(signal: Signal) -> usize {
         let batch = (sent.len()..sent.len() + count).map(|n| {
             let (level, arbitrary) = (rng.usize(..6), rng.i64(0..12_000));
             let (record, delay) = match [2000, 5000, 9000].get(level) {
-                Some(&delay) => (scene.failure(n).with("retry_count", level), delay),
-                None => (scene.scheduled(n, arbitrary), arbitrary),
+                Some(&delay) => (deployment.failure(n).with("retry_count", level), delay),
+                None => (deployment.scheduled(n, arbitrary), arbitrary),
             };
             delays.push(delay);
             record.with("own", rng.u64(..)).valued(random_bytes(200))
         });
-        sent.extend(scene.hand_over(batch.collect::<Vec<_>>()));
+        sent.extend(deployment.hand_over(batch.collect::<Vec<_>>()));
     };
     for _ in 0..60 {
         send(MANY / 100);
@@ -38,10 +38,10 @@ fn duplicates_across(signal: Signal) -> usize {
     assert!(router.metric("records_total", &["delivered"]) < (MANY / 10 * 6) as f64);
     router.signal(signal);
     assert_eq!(router.exit().success(), signal == Signal::SIGTERM);
-    let _successor = scene.spawn();
+    let _successor = deployment.spawn();
     (0..40).for_each(|_| send(MANY / 100));
 
-    let arrived = scene.delivered(MANY);
+    let arrived = deployment.delivered(MANY);
     let mut seen = HashSet::new();
     for record in &arrived {
         let n: usize = record.id().parse().unwrap();
@@ -67,45 +67,49 @@ fn a_hundred_thousand_records_come_through_a_sigterm_once_each() {
 #[test]
 fn a_partition_that_goes_away_and_comes_back_under_load_repeats_nothing() {
     for assignment in ["", EAGER, KIP_848] {
-        let scene = Scene::alone("1s 3s");
-        scene.configure(assignment);
-        let first = scene.start();
+        let deployment = Deployment::new("1s 3s");
+        deployment.configure(assignment);
+        let first = deployment.start();
         let (mut count, mut commits) = (0, [0; 3]);
         let mut keep_busy_until = |what: &str, done: &dyn Fn() -> bool| {
             wait_until(what, || {
-                scene.hand_over((count..count + 200).map(|n| scene.scheduled(n, n as i64 * 37 % 4000)));
+                deployment
+                    .hand_over((count..count + 200).map(|n| deployment.scheduled(n, n as i64 * 37 % 4000)));
                 count += 200;
                 let partition = count / 200 % 3;
-                let commit =
-                    scene.kafka.committed(&scene.entry, partition as i32).map_or(0, |commit| commit.0);
+                let commit = deployment
+                    .kafka
+                    .committed(&deployment.entry, partition as i32)
+                    .map_or(0, |commit| commit.0);
                 assert!(commit >= std::mem::replace(&mut commits[partition], commit), "a commit fell");
                 done()
             });
         };
-        let second = scene.spawn();
+        let second = deployment.spawn();
         keep_busy_until("the second router to deliver", &|| {
-            second.metric("records_total", &[&scene.entry]) > 300.0
+            second.metric("records_total", &[&deployment.entry]) > 300.0
         });
         second.signal(Signal::SIGTERM);
         keep_busy_until("the partitions to return", &|| first.metric("partitions", &[]) == 6.0);
-        assert_eq!(scene.delivered(count).len(), count, "{assignment}");
+        assert_eq!(deployment.delivered(count).len(), count, "{assignment}");
     }
 }
 
 #[test]
 fn a_backlog_larger_than_memory_is_paused_and_still_on_time() {
-    let scene = Scene::alone("1s 15s");
-    scene.configure("memory = \"1MiB\"");
-    let router = scene.start();
+    let deployment = Deployment::new("1s 15s");
+    deployment.configure("memory = \"1MiB\"");
+    let router = deployment.start();
     let mut sent = Vec::new();
     for batch in 0..20 {
-        let failure = |n| scene.failure(batch * 100 + n).with("retry_count", 1).valued(random_bytes(2000));
-        sent.extend(scene.hand_over((0..100).map(failure)));
+        let failure =
+            |n| deployment.failure(batch * 100 + n).with("retry_count", 1).valued(random_bytes(2000));
+        sent.extend(deployment.hand_over((0..100).map(failure)));
         router.await_metric("records_total", &["hopped"], |hopped| hopped >= (batch - 3) as f64 * 100.0);
         assert!(router.metric("held_bytes", &[]) <= (1 << 20) as f64);
     }
-    router.await_metric("partitions", &["paused", &scene.tier("15s")], |paused| paused == 3.0);
-    let arrived = scene.delivered(sent.len());
+    router.await_metric("partitions", &["paused", &deployment.tier("15s")], |paused| paused == 3.0);
+    let arrived = deployment.delivered(sent.len());
     assert_eq!(arrived.len(), sent.len());
     arrived
         .iter()

@@ -10,20 +10,22 @@ use super::*;
 
 const PASSWORD: &str = "hunter2";
 const ARCHIVE: &str = "dead_letters.archive = \"sqlite:archive.db\"";
-const TLS: u16 = PORT + 1;
-const MUTUAL_TLS: u16 = PORT + 2;
-const SASL: u16 = PORT + 3;
+// The listeners, as distances from the first port of the cluster.
+const TLS: u16 = 1;
+const MUTUAL_TLS: u16 = 2;
+const SASL: u16 = 3;
+const CONTROLLER: u16 = 9;
 const USERS: [&str; 11] =
     ["run", "setup", "status", "send", "pause", "doctor", "find", "dlq", "timers", "onlooker", "blind"];
 
 /// The tests' own clients use the plaintext listener, where everyone is a super user.
-struct Secured {
+struct SecuredCluster {
     own: OwnCluster,
     keys: TempDir,
 }
 
-impl Secured {
-    fn up() -> Secured {
+impl SecuredCluster {
+    fn up() -> SecuredCluster {
         let keys = TempDir::new().unwrap();
         let folder = keys.path().display();
         let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
@@ -38,8 +40,11 @@ impl Secured {
         std::fs::write(keys.path().join("broker.pem"), read("broker.key") + &read("broker.crt")).unwrap();
         let users: String = USERS.map(|user| format!(" user_{user}=\"{PASSWORD}\"")).concat();
         let module = "org.apache.kafka.common.security";
+        let ports = Ports::reserve();
+        let [plain, tls, mutual, sasl, controller] =
+            [0, TLS, MUTUAL_TLS, SASL, CONTROLLER].map(|listener| ports.first + listener);
         let properties = format!(
-            "listeners=CLIENT://127.0.0.1:{PORT},TLS://127.0.0.1:{TLS},MUTUAL://127.0.0.1:{MUTUAL_TLS},SASL://127.0.0.1:{SASL},CONTROLLER://127.0.0.1:{}\n\
+            "listeners=CLIENT://127.0.0.1:{plain},TLS://127.0.0.1:{tls},MUTUAL://127.0.0.1:{mutual},SASL://127.0.0.1:{sasl},CONTROLLER://127.0.0.1:{controller}\n\
              listener.security.protocol.map=CLIENT:PLAINTEXT,CONTROLLER:PLAINTEXT,TLS:SSL,MUTUAL:SSL,SASL:SASL_SSL\n\
              ssl.keystore.type=PEM\nssl.keystore.location={folder}/broker.pem\n\
              listener.name.mutual.ssl.client.auth=required\n\
@@ -50,27 +55,28 @@ impl Secured {
              listener.name.sasl.scram-sha-512.sasl.jaas.config={module}.scram.ScramLoginModule required;\n\
              listener.name.sasl.oauthbearer.sasl.jaas.config={module}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"broker\";\n\
              authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\n\
-             super.users=User:ANONYMOUS;User:CN=router;User:admin\n",
-            PORT + 9
+             super.users=User:ANONYMOUS;User:CN=router;User:admin\n"
         );
-        Secured { own: OwnCluster::up(1, &properties, &[]), keys }
+        SecuredCluster { own: OwnCluster::on(ports, 1, &properties, &[]), keys }
     }
 
-    /// Points the scene's file at a listener.
-    fn connect(&self, scene: &Scene, port: u16, protocol: &str, more: &str) {
+    /// Points the deployment's file at a listener.
+    fn connect(&self, deployment: &Deployment, listener: u16, protocol: &str, more: &str) {
+        let port = self.own.cluster.port + listener;
         let ca = self.keys.path().join("broker.crt");
         let more =
             format!("kafka.security.protocol = \"{protocol}\"\nkafka.ssl.ca.location = {ca:?}\n{more}");
-        let text =
-            scene.configuration(&scene.levels, &more).replace(&scene.brokers, &format!("127.0.0.1:{port}"));
-        std::fs::write(&scene.file, text).unwrap();
+        let text = deployment
+            .configuration(&deployment.levels, &more)
+            .replace(&deployment.brokers, &format!("127.0.0.1:{port}"));
+        std::fs::write(&deployment.file, text).unwrap();
     }
 
-    fn log_in(&self, scene: &Scene, mechanism: &str, user: &str, password: &str, more: &str) {
+    fn log_in(&self, deployment: &Deployment, mechanism: &str, user: &str, password: &str, more: &str) {
         let login = format!(
             "kafka.sasl = {{ mechanism = \"{mechanism}\", username = \"{user}\", password = \"{password}\" }}"
         );
-        self.connect(scene, SASL, "SASL_SSL", &[&login, more].join("\n"));
+        self.connect(deployment, SASL, "SASL_SSL", &[&login, more].join("\n"));
     }
 
     fn certificate(&self, name: &str) -> String {
@@ -85,7 +91,7 @@ impl Secured {
     fn administer(&self, request: &Value) {
         let mut command = Command::new("python3");
         command.args([
-            concat!(env!("CARGO_MANIFEST_DIR"), "/tests/broker/whole_machine/admin.py"),
+            concat!(env!("CARGO_MANIFEST_DIR"), "/tests/broker/own_cluster/admin.py"),
             &self.own.cluster.brokers,
         ]);
         let mut admin = command.stdin(Stdio::piped()).spawn().unwrap();
@@ -94,15 +100,15 @@ impl Secured {
     }
 }
 
-fn works(scene: &Scene) {
-    let router = Process::spawn(&mut scene.command(&["run", "--log-level", "debug"])).ready();
-    main_path(scene);
+fn works(deployment: &Deployment) {
+    let router = Process::spawn(&mut deployment.command(&["run", "--log-level", "debug"])).ready();
+    main_path(deployment);
     assert!(!router.log().contains(PASSWORD));
     router.stop();
 }
 
-fn is_refused(scene: &Scene, says: &str) {
-    let Output { code, stderr, .. } = scene.cli(&["status"]);
+fn is_refused(deployment: &Deployment, says: &str) {
+    let Output { code, stderr, .. } = deployment.cli(&["status"]);
     assert!(
         code == 2 && stderr.lines().count() == 1 && stderr.contains(says) && !stderr.contains(PASSWORD),
         "{stderr}"
@@ -111,24 +117,24 @@ fn is_refused(scene: &Scene, says: &str) {
 
 #[test]
 fn tls_mutual_tls_and_sasl_work_and_a_refusal_says_why() {
-    let secured = Secured::up();
-    let scene = secured.own.scene(LEVELS).furnished(3, &[]);
+    let secured = SecuredCluster::up();
+    let deployment = secured.own.deployment(LEVELS).with_topics(3, &[]);
     secured.administer(&json!({ "scram": { "admin": PASSWORD } }));
-    secured.connect(&scene, TLS, "SSL", "");
-    works(&scene);
-    secured.connect(&scene, MUTUAL_TLS, "SSL", &secured.certificate("router"));
-    works(&scene);
+    secured.connect(&deployment, TLS, "SSL", "");
+    works(&deployment);
+    secured.connect(&deployment, MUTUAL_TLS, "SSL", &secured.certificate("router"));
+    works(&deployment);
     for mechanism in ["SCRAM-SHA-256", "SCRAM-SHA-512"] {
         // librdkafka's own debugging must keep the password to itself too.
-        secured.log_in(&scene, mechanism, "admin", PASSWORD, "kafka.debug = \"security,conf\"");
-        works(&scene);
+        secured.log_in(&deployment, mechanism, "admin", PASSWORD, "kafka.debug = \"security,conf\"");
+        works(&deployment);
     }
 
-    secured.connect(&scene, MUTUAL_TLS, "SSL", &secured.certificate("stranger"));
-    is_refused(&scene, "SSL");
-    secured.log_in(&scene, "PLAIN", "run", &PASSWORD.repeat(2), "");
-    let router = scene.spawn();
-    is_refused(&scene, "Authentication failed");
+    secured.connect(&deployment, MUTUAL_TLS, "SSL", &secured.certificate("stranger"));
+    is_refused(&deployment, "SSL");
+    secured.log_in(&deployment, "PLAIN", "run", &PASSWORD.repeat(2), "");
+    let router = deployment.spawn();
+    is_refused(&deployment, "Authentication failed");
     router.await_log("Authentication failed");
     let (status, why) = router.get("/readyz");
     assert!(status == 503 && !(why + &router.log()).contains(PASSWORD));
@@ -136,85 +142,97 @@ fn tls_mutual_tls_and_sasl_work_and_a_refusal_says_why() {
 
 #[test]
 fn each_command_works_with_exactly_the_acls_that_check_lists() {
-    let secured = Secured::up();
+    let secured = SecuredCluster::up();
     for guarantee in ["", EXACTLY_ONCE] {
-        let scene = secured.own.scene(LEVELS);
-        let sealed = format!("sealed-{}", scene.id);
-        scene.kafka.create(&scene.origin, 3, &[]);
-        scene.kafka.create(&sealed, 1, &[]);
-        // Without the scene's glob, whose ACLs would cover all the rest.
+        let deployment = secured.own.deployment(LEVELS);
+        let sealed = format!("sealed-{}", deployment.id);
+        deployment.kafka.create(&deployment.origin, 3, &[]);
+        deployment.kafka.create(&sealed, 1, &[]);
+        // Without the deployment's glob, whose ACLs would cover all the rest.
         let be = |user: &str, origins: &str| {
-            secured.log_in(&scene, "PLAIN", user, PASSWORD, &format!("{guarantee}\n{ARCHIVE}\n{TIMERS}"));
-            let text =
-                std::fs::read_to_string(&scene.file).unwrap().replace(&format!("\"{}*\"", scene.id), origins);
-            std::fs::write(&scene.file, text).unwrap();
+            secured.log_in(
+                &deployment,
+                "PLAIN",
+                user,
+                PASSWORD,
+                &format!("{guarantee}\n{ARCHIVE}\n{TIMERS}"),
+            );
+            let text = std::fs::read_to_string(&deployment.file)
+                .unwrap()
+                .replace(&format!("\"{}*\"", deployment.id), origins);
+            std::fs::write(&deployment.file, text).unwrap();
         };
         be("run", "");
-        let mut acls = scene.json(&["check"])["acls"].as_array().unwrap().clone();
+        let mut acls = deployment.json(&["check"])["acls"].as_array().unwrap().clone();
         let acl = |user, kind, name: &str, operations: &[&str]| json!({ "command": user, "resource_type": kind, "pattern_type": "prefixed", "name": name, "operations": operations });
         acls.extend([
             acl("run", "topic", &sealed, &["Describe"]),
-            acl("onlooker", "topic", &scene.id, &["Describe"]),
-            acl("blind", "topic", &scene.id, &["Write"]),
-            acl("blind", "topic", &scene.pauses(), &["Read"]),
-            acl("blind", "group", &scene.id, &["Read"]),
+            acl("onlooker", "topic", &deployment.id, &["Describe"]),
+            acl("blind", "topic", &deployment.id, &["Write"]),
+            acl("blind", "topic", &deployment.pauses(), &["Read"]),
+            acl("blind", "group", &deployment.id, &["Read"]),
         ]);
         secured.administer(&json!({ "acls": acls }));
 
         if guarantee.is_empty() {
-            scene.kafka.create(&scene.entry, 1, &[("message.timestamp.type", "CreateTime")]);
+            deployment.kafka.create(&deployment.entry, 1, &[("message.timestamp.type", "CreateTime")]);
             be("setup", "");
-            scene.setup();
+            deployment.setup();
         }
         be("run", "\"sealed*\"");
-        let running = scene.file.with_file_name("running.toml");
-        std::fs::copy(&scene.file, &running).unwrap();
+        let running = deployment.file.with_file_name("running.toml");
+        std::fs::copy(&deployment.file, &running).unwrap();
         let router = Process::spawn(
             Command::new(env!("CARGO_BIN_EXE_retry-router")).args(["run", "--config"]).arg(running),
         )
         .ready();
-        main_path(&scene);
+        main_path(&deployment);
         assert!(!router.log().contains("may not read"));
 
         // An origin that it may see and not write to fails by itself.
-        scene
-            .hand_over((0..10).flat_map(|n| {
-                [Record::keyed(n).with("origin_topic", &sealed).on(0), scene.failure(n).on(0)]
-            }));
+        deployment.hand_over((0..10).flat_map(|n| {
+            [Record::keyed(n).with("origin_topic", &sealed).on(0), deployment.failure(n).on(0)]
+        }));
         be("send", "");
-        assert_eq!(scene.cli(&["send", "--origin", &scene.origin]).code, 0);
+        assert_eq!(deployment.cli(&["send", "--origin", &deployment.origin]).code, 0);
         be("status", "");
-        assert_eq!(scene.delivered(13).len(), 13);
-        let dead = scene.kafka.read(&scene.shared_dead_letters);
+        assert_eq!(deployment.delivered(13).len(), 13);
+        let dead = deployment.kafka.read(&deployment.shared_dead_letters);
         assert!(dead.len() == 10 && dead.iter().all(|record| record.cause() == "undeliverable"));
 
         router.await_metric("archived_total", &[], |archived| archived == 11.0);
-        scene.hand_over([scene.scheduled("waits", 3_600_000)]);
+        deployment.hand_over([deployment.scheduled("waits", 3_600_000)]);
         be("find", "");
         for (key, place) in [("waits", "waiting"), ("exhausted", "dead_letters")] {
-            let found = scene.json(&["find", key]);
+            let found = deployment.json(&["find", key]);
             assert_eq!((&found[place][0]["key"], &found["gaps"]), (&json!(key), &json!([])));
         }
         be("dlq", "");
-        assert_eq!(scene.cli(&["dlq", "redrive", "--key", "exhausted", "--yes"]).code, 0);
-        scene.kafka.expect(&scene.origin, 14);
+        assert_eq!(deployment.cli(&["dlq", "redrive", "--key", "exhausted", "--yes"]).code, 0);
+        deployment.kafka.expect(&deployment.origin, 14);
 
         be("send", "");
-        assert_eq!(scene.cli(&["send", "--origin", &scene.origin, "--timer", "t", "--after", "1h"]).code, 0);
+        assert_eq!(
+            deployment.cli(&["send", "--origin", &deployment.origin, "--timer", "t", "--after", "1h"]).code,
+            0
+        );
         be("timers", "");
-        wait_until("the timer", || scene.json(&["timers", "list"])["live"] == 1);
-        assert_eq!(scene.cli(&["timers", "cancel", "--origin", &scene.origin, "t", "--yes"]).code, 0);
+        wait_until("the timer", || deployment.json(&["timers", "list"])["live"] == 1);
+        assert_eq!(
+            deployment.cli(&["timers", "cancel", "--origin", &deployment.origin, "t", "--yes"]).code,
+            0
+        );
         router.await_metric("timer_events_total", &["cancelled"], |cancelled| cancelled == 1.0);
 
         be("pause", "");
-        assert_eq!(scene.cli(&["pause", &scene.origin]).code, 0);
+        assert_eq!(deployment.cli(&["pause", &deployment.origin]).code, 0);
         router.await_metric("paused", &[], |paused| paused == 1.0);
-        assert_eq!(scene.cli(&["resume", &scene.origin]).code, 0);
+        assert_eq!(deployment.cli(&["resume", &deployment.origin]).code, 0);
 
         be("doctor", "");
-        assert_eq!(scene.audit().checks_that_are("unknown"), [""; 0]);
+        assert_eq!(deployment.doctor().checks_that_are("unknown"), [""; 0]);
         be("onlooker", "");
-        let fine = scene.audit().checks_that_are("ok");
+        let fine = deployment.doctor().checks_that_are("ok");
         assert_eq!(
             fine,
             ["missing_topic", "open_origins", "under_replicated", "partition_counts", "open_transaction"]
@@ -224,7 +242,7 @@ fn each_command_works_with_exactly_the_acls_that_check_lists() {
         if guarantee.is_empty() {
             // It may not read the settings, so it warns; nor the tiers, nor keep timers, so it is not ready.
             be("blind", "");
-            let router = scene.spawn();
+            let router = deployment.spawn();
             router.await_log("may not read these tiers' settings");
             wait_until("both reasons", || {
                 let (_, why) = router.get("/readyz");
@@ -240,9 +258,9 @@ fn each_command_works_with_exactly_the_acls_that_check_lists() {
 }
 
 /// The token comes from a real client-credentials exchange. The broker takes it unsigned.
-#[cfg(feature = "oidc")]
 #[test]
-fn oidc_gets_a_token_and_logs_in_with_it() {
+#[cfg_attr(not(feature = "oidc"), ignore = "needs --features oidc; `scripts/test --all` builds that last")]
+fn matrix_oidc_gets_a_token_and_logs_in_with_it() {
     use base64::Engine;
     use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 
@@ -268,21 +286,21 @@ fn oidc_gets_a_token_and_logs_in_with_it() {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(serve)
     });
 
-    let secured = Secured::up();
-    let scene = secured.own.scene(LEVELS).furnished(3, &[]);
+    let secured = SecuredCluster::up();
+    let deployment = secured.own.deployment(LEVELS).with_topics(3, &[]);
     let log_in = |secret: &str| {
         let oidc = format!(
             "method = \"oidc\", client.id = \"router\", client.secret = \"{secret}\", token.endpoint.url = \"{url}\""
         );
         secured.connect(
-            &scene,
+            &deployment,
             SASL,
             "SASL_SSL",
             &format!("kafka.sasl.mechanism = \"OAUTHBEARER\"\nkafka.sasl.oauthbearer = {{ {oidc} }}"),
         );
     };
     log_in(PASSWORD);
-    works(&scene);
+    works(&deployment);
     log_in(&PASSWORD.repeat(2));
-    is_refused(&scene, "token");
+    is_refused(&deployment, "token");
 }

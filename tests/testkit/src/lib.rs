@@ -1,9 +1,10 @@
 //! What the broker tests, the fault suite and the benchmark share.
 //! It uses rdkafka directly, and none of the router's own code.
 
+mod audit;
 mod cluster;
 mod kafka;
-mod ledger;
+mod ports;
 mod process;
 mod records;
 mod redis;
@@ -11,16 +12,17 @@ mod traffic;
 
 use std::time::{Duration, Instant};
 
+pub use audit::*;
 pub use cluster::*;
 pub use kafka::*;
-pub use ledger::*;
+pub use ports::*;
 pub use process::*;
 pub use records::*;
 pub use redis::*;
 pub use traffic::*;
 
 /// How long a test waits for something that should happen.
-const PATIENCE: Duration = Duration::from_secs(90);
+const WAIT_LIMIT: Duration = Duration::from_secs(90);
 
 pub fn now_ms() -> i64 {
     now_us() / 1000
@@ -29,7 +31,7 @@ pub fn now_ms() -> i64 {
 /// Polls until `check` has an answer.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + WAIT_LIMIT;
     loop {
         if let Some(answer) = check() {
             return answer;

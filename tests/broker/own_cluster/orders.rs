@@ -12,15 +12,15 @@ const ORDERS: i64 = 1500;
 #[test]
 fn every_order_is_applied_exactly_once() {
     let own = OwnCluster::up(1, "", &[]);
-    let (scene, mut redis) = (own.scene("1s 2s 3s 5s").furnished(3, &[]), Redis::start());
-    scene.configure(SHORT_SESSION);
-    let (folder, url) = (scene.file.parent().unwrap(), redis.url());
+    let (deployment, mut redis) = (own.deployment("1s 2s 3s 5s").with_topics(3, &[]), Redis::start());
+    deployment.configure(SHORT_SESSION);
+    let (folder, url) = (deployment.file.parent().unwrap(), redis.url());
     let part = |name: &str| {
         let mut command = Command::new(example("orders"));
-        command.args([name, "--brokers", &scene.brokers, "--topic", &scene.origin]);
+        command.args([name, "--brokers", &deployment.brokers, "--topic", &deployment.origin]);
         Process::spawn(
             command
-                .args(["--entry-tier", &scene.entry, "--redis", &url])
+                .args(["--entry-tier", &deployment.entry, "--redis", &url])
                 .current_dir(folder)
                 .stdin(Stdio::piped()),
         )
@@ -51,14 +51,14 @@ fn every_order_is_applied_exactly_once() {
     };
 
     // Dropping a process kills it with SIGKILL.
-    let (router, consumer) = (scene.start(), part("apply"));
+    let (router, consumer) = (deployment.start(), part("apply"));
     drop(place(1..=600, 400));
     let producer = place(401..=900, 401);
     wait_until("the first orders", || books().0 > 100);
     drop(consumer);
     router.await_metric("records_total", &[], |written| written > 0.0);
     drop(router);
-    let _running = [scene.spawn(), part("apply")];
+    let _running = [deployment.spawn(), part("apply")];
     producer.await_log("placed 900\n");
 
     own.cluster.signal("KILL", 1);
@@ -72,14 +72,14 @@ fn every_order_is_applied_exactly_once() {
 
     assert!(producer.exit().success());
     wait_until("every order", || books().0 == ORDERS);
-    scene.await_drained();
-    let group = format!("{}-books", scene.origin);
+    deployment.await_drained();
+    let group = format!("{}-books", deployment.origin);
     wait_until("every copy to be handled", || {
         (0..3).all(|partition| {
-            scene.kafka.committed_by(&group, &scene.origin, partition).map(|it| it.0)
-                == Some(scene.kafka.end(&scene.origin, partition))
+            deployment.kafka.committed_by(&group, &deployment.origin, partition).map(|it| it.0)
+                == Some(deployment.kafka.end(&deployment.origin, partition))
         })
     });
     assert_eq!(books(), (ORDERS, (1..=ORDERS).sum(), ORDERS));
-    assert_eq!(scene.kafka.size(&scene.dead_letters), 0);
+    assert_eq!(deployment.kafka.size(&deployment.dead_letters), 0);
 }

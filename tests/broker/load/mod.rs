@@ -1,0 +1,5 @@
+//! Tests that keep the machine busy. `.config/nextest.toml` gives them room, so that they make no
+//! other test late.
+
+mod rates;
+mod traffic;

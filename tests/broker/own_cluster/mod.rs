@@ -1,0 +1,48 @@
+//! Tests that start a cluster of their own, to give it special settings or to break it.
+
+mod clusters;
+mod orders;
+mod security;
+mod timers;
+
+use crate::support::*;
+
+/// Drops in order, so the ports are free only once the cluster is down.
+struct OwnCluster {
+    cluster: Cluster,
+    _ports: Ports,
+}
+
+impl OwnCluster {
+    fn up(brokers: usize, properties: &str, env: &[(&str, &str)]) -> OwnCluster {
+        OwnCluster::on(Ports::reserve(), brokers, properties, env)
+    }
+
+    fn on(ports: Ports, brokers: usize, properties: &str, env: &[(&str, &str)]) -> OwnCluster {
+        OwnCluster { cluster: Cluster::up(ports.first, brokers, properties, env), _ports: ports }
+    }
+
+    fn deployment(&self, levels: &str) -> Deployment {
+        Deployment::on(&self.cluster.brokers, levels)
+    }
+}
+
+/// Sends a failure that hops, one that is exhausted, and a scheduled record, and sees them arrive.
+fn main_path(deployment: &Deployment) {
+    let (delivered, dead) = (
+        deployment.kafka.read(&deployment.origin).len(),
+        deployment.kafka.read(&deployment.dead_letters).len(),
+    );
+    let sent = deployment.hand_over([
+        deployment.failure("hops").with("retry_count", 1),
+        deployment.failure("exhausted").with("retry_count", 2),
+        deployment.scheduled("scheduled", 200),
+    ]);
+    let arrived = deployment.kafka.expect(&deployment.origin, delivered + 2).split_off(delivered);
+    assert_eq!(sorted_ids(&arrived), ["hops", "scheduled"]);
+    assert!(find(&arrived, "hops").time() >= sent[0].time() + 1000);
+    assert_eq!(deployment.kafka.expect(&deployment.dead_letters, dead + 1)[dead].cause(), "exhausted");
+}
+
+/// The table that `main_path` expects.
+const LEVELS: &str = "500ms 1s";
