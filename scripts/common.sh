@@ -24,6 +24,12 @@ need() {
   "${run[@]}" apt-get install -y -qq --no-install-recommends "$package" >&2
 }
 
+# OpenSSL and librdkafka are built from source.
+need_build_tools() {
+  need perl perl -MFindBin -MIPC::Cmd -e 1
+  need make make --version
+}
+
 maven() {
   MAVEN_OPTS="-Djansi.noreset=true -XX:TieredStopAtLevel=1 ${MAVEN_OPTS:-}" mvn --quiet --batch-mode "$@" >&2
 }
