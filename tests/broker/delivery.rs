@@ -38,6 +38,20 @@ fn failures_and_scheduled_records_return_when_due() {
 }
 
 #[test]
+fn most_records_are_late_by_far_less_than_the_bound_on_each() {
+    let deployment = Deployment::new("1s 3s");
+    let _router = deployment.start();
+    // Spread over seconds, so that one stall of the machine does not move the median.
+    let sent = deployment.hand_over((0..100).map(|n| deployment.scheduled(n, n * 53)));
+    let arrived = deployment.delivered(sent.len());
+    let mut late: Vec<i64> =
+        sent.iter().zip(0..).map(|(sent, n)| find(&arrived, sent.id()).lateness_ms(sent, n * 53)).collect();
+    late.sort_unstable();
+    println!("MEDIAN {}", late[50]);
+    assert!(late[0] >= 0 && late[50] < ON_TIME_MS / 10, "{late:?}");
+}
+
+#[test]
 fn a_short_delay_does_not_wait_behind_a_longer_one() {
     let deployment = Deployment::new("5s");
     let _router = deployment.start();

@@ -1,6 +1,8 @@
 //! With `guarantee = "exactly-once"`, a `read_committed` reader sees each record once.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use rdkafka::producer::Producer;
 
 use crate::support::*;
 
@@ -56,8 +58,15 @@ fn an_origin_that_is_deleted_under_the_router_holds_up_no_other_for_long() {
     deployment.hand_over(both(0));
     deployment.delivered(1);
     deployment.kafka.delete(&doomed);
-    deployment.hand_over((1..20).flat_map(both));
-    assert_eq!(deployment.delivered(20).len(), 20);
+    let sent = deployment.hand_over((1..20).flat_map(both));
+    let arrived = deployment.delivered(20);
+    assert_eq!(arrived.len(), 20);
+    // A write timeout, the second in which librdkafka notices it, and an abort. The doomed wait for 10 s.
+    for record in &arrived[1..] {
+        let late = record.lateness_ms(find(&sent, record.id()), 1000);
+        println!("DOOMED {late}");
+        assert!((0..6500 + ON_TIME_MS).contains(&late), "{late}");
+    }
     let dead = deployment.kafka.read(&deployment.shared_dead_letters);
     assert!(dead.len() == 19 && dead.iter().all(|record| record.cause() == "undeliverable"));
 }
@@ -78,9 +87,16 @@ fn a_lone_router_that_was_frozen_past_its_transaction_recovers_by_itself() {
     deployment.configure(&[EXACTLY_ONCE, SHORT_TRANSACTIONS].join("\n"));
     let router = deployment.start();
     let sent = frozen_mid_stream(&deployment, &router);
-    // The broker looks for timed-out transactions every ten seconds.
-    let thaw = Instant::now() + Duration::from_secs(17);
-    wait_until("the transaction to have timed out", || Instant::now() > thaw);
+    // Once the broker has aborted a later transaction with the same timeout, it has aborted the router's.
+    let marker = deployment.topic("marker");
+    deployment.kafka.create(&marker, 1, &[]);
+    let timeouts = ["transaction.timeout.ms", "message.timeout.ms"].map(|key| (key, "6000"));
+    let writer = deployment.kafka.writer(&[("transactional.id", &marker), timeouts[0], timeouts[1]]);
+    writer.0.init_transactions(Duration::from_secs(30)).unwrap();
+    writer.0.begin_transaction().unwrap();
+    writer.write(&marker, [Record::keyed("marker")]);
+    wait_until("the abort", || deployment.kafka.size(&marker) == 2);
+    wait_until("its session to end", || deployment.kafka.members(&deployment.entry) == 0);
     router.signal(Signal::SIGCONT);
     assert_eq!(sorted_ids(&deployment.delivered(sent.len())), sorted_ids(&sent));
     router.ready().stop();

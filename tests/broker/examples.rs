@@ -20,13 +20,13 @@ fn consumer(mut example: Command, deployment: &Deployment, group: &str, entry: &
 }
 
 fn goes_through_every_level(example: Command) {
-    let deployment = Deployment::new("1s 4s 7s 10s");
+    let deployment = Deployment::new("1s 2s 3s 4s");
     let _running = [deployment.start(), consumer(example, &deployment, "billing", &deployment.entry)];
     deployment.writer.write(
         &deployment.origin,
         [Record::keyed("bad").valued("fail").with("own", "kept"), Record::keyed("good")],
     );
-    let dead = deployment.retried_at_each_level("bad", &deployment.origin, &[1000, 4000, 7000, 10_000]);
+    let dead = deployment.retried_at_each_level("bad", &deployment.origin, &[1000, 2000, 3000, 4000]);
     assert!(
         dead.header("own") == Some("kept") && dead.header("failure_reason").unwrap().contains("timed out")
     );

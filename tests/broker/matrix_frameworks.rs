@@ -5,8 +5,8 @@ use std::process::Command;
 
 use crate::support::*;
 
-const TABLE: &str = "300ms 700ms 1s 2s";
-const DELAYS: [i64; 4] = [300, 700, 1000, 2000];
+const TABLE: &str = "1s 2s 3s 4s";
+const DELAYS: [i64; 4] = [1000, 2000, 3000, 4000];
 /// It is not what a serializer would write, so it shows that the bytes are forwarded as they are.
 const FAILING: &str = r#"{ "item":  "fail" }"#;
 

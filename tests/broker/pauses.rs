@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-const WAITING: usize = 300;
+const WAITING: usize = 500;
 const RATE: i64 = 100;
 
 fn an_outage_longer_than_the_table_costs_no_retry(guarantee: &str) {
@@ -42,7 +42,9 @@ fn an_outage_longer_than_the_table_costs_no_retry(guarantee: &str) {
     );
     // The news takes 2 s, and a record looks again every 2 s.
     assert!(arrived[0].time() < resumed + 4000 + ON_TIME_MS);
-    assert!(arrived[WAITING - 1].time() - arrived[0].time() >= WAITING as i64 * 1000 / RATE - 1000);
+    // With no rate they would all pass within one look.
+    let took = arrived[WAITING - 1].time() - arrived[0].time();
+    assert!(took > WAITING as i64 * 1000 / RATE - BURST_MS - ON_TIME_MS, "{took}");
     assert_eq!((router.metric("paused", &[]), deployment.kafka.size(&deployment.dead_letters)), (0.0, 0));
     assert_eq!(deployment.json(&["status"])["paused"], serde_json::json!([]));
 }

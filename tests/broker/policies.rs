@@ -39,7 +39,7 @@ fn a_policy_added_while_running_keeps_delays_that_no_tier_has() {
 
 #[test]
 fn each_group_gets_its_own_retries_and_its_own_dead_letter() {
-    let deployment = Deployment::new("500ms 1s");
+    let deployment = Deployment::new("500ms 2s");
     deployment.configure(&format!(
         "[[policy]]\norigin = {:?}\nreturn_to = \"{{origin}}.{{group}}.retry\"",
         deployment.origin
@@ -55,7 +55,7 @@ fn each_group_gets_its_own_retries_and_its_own_dead_letter() {
             deployment.hand_over([returned.with("origin_topic", topic)]);
         }
         assert_eq!(
-            deployment.retried_at_each_level(group, topic, &[500, 1000]).header("origin_topic"),
+            deployment.retried_at_each_level(group, topic, &[500, 2000]).header("origin_topic"),
             Some(&*deployment.origin)
         );
     }

@@ -1,6 +1,7 @@
-//! Nothing is lost across a stop, a crash, or commits that are not what the router left.
+//! Nothing is lost across a stop, a crash, or commits and logs that are not what was left.
 
-use std::time::{Duration, Instant};
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use rdkafka::producer::Producer;
 
@@ -41,8 +42,9 @@ fn a_router_that_was_frozen_for_longer_than_its_timeouts_goes_on_when_it_thaws()
     let deployment = Deployment::new("1s");
     let router = deployment.start();
     router.signal(Signal::SIGSTOP);
-    let thaw = Instant::now() + Duration::from_secs(12);
-    wait_until("every timeout to have passed", || Instant::now() > thaw);
+    // The length of the freeze is the fault: the router's longest timeouts are ten seconds.
+    std::thread::sleep(Duration::from_secs(12));
+    wait_until("its session to end", || deployment.kafka.members(&deployment.entry) == 0);
     router.signal(Signal::SIGCONT);
     let router = router.ready();
     deployment.hand_over([deployment.failure("after")]);
@@ -141,4 +143,26 @@ fn records_deleted_under_a_paused_partition_are_counted_and_reported() {
     router.await_metric("lost_records_total", &[&tier], |lost| lost > 0.0);
     let arrived = deployment.delivered(50);
     assert_eq!(arrived.len() as f64 + router.metric("lost_records_total", &[]), 200.0);
+}
+
+#[test]
+fn a_damaged_batch_is_waited_for_and_never_skipped() {
+    let deployment = Deployment::without_topics("500ms").with_topics(1, &[]);
+
+    for key in ["before", "damaged", "after"] {
+        deployment.hand_over([deployment.failure(key).on(0)]);
+    }
+    let segment = deployment.kafka.first_segment(&deployment.entry, 0);
+    let at = std::fs::read(&segment).unwrap().windows(7).position(|bytes| bytes == b"damaged").unwrap();
+    let segment = std::fs::OpenOptions::new().write(true).open(segment).unwrap();
+    segment.write_all_at(b"D", at as u64).unwrap();
+
+    let router = deployment.spawn();
+    deployment.kafka.expect(&deployment.origin, 1);
+    wait_until("the reason", || {
+        assert_eq!(ids(&deployment.kafka.read(&deployment.origin)), ["before"]);
+        router.get("/readyz").1.contains("damaged batch")
+    });
+    segment.write_all_at(b"d", at as u64).unwrap();
+    assert_eq!(ids(&deployment.delivered(3)), ["before", "damaged", "after"]);
 }

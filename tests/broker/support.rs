@@ -1,5 +1,6 @@
 //! One test's deployment of the router: a prefix of its own, an origin, and a configuration file.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -12,6 +13,10 @@ pub const EXACTLY_ONCE: &str = "guarantee = \"exactly-once\"";
 pub const TIMERS: &str = "max_timers = 10000";
 /// A killed router's partitions move after this, in place of the usual ten seconds.
 pub const SHORT_SESSION: &str = "kafka.session.timeout.ms = 6000";
+
+const COMMIT_INTERVAL_MS: i64 = 250;
+/// The time's worth of records that `max_rate` lets pass at once, when it catches up.
+pub const BURST_MS: i64 = 500;
 
 /// A file of the repository, or one that `scripts/test` builds there.
 pub fn project_file(path: &str) -> PathBuf {
@@ -280,6 +285,31 @@ impl Deployment {
                     .all(|field| status["timers"][field].as_i64().unwrap_or(0) == 0)
                 && sizes() == before
         });
+    }
+
+    /// Checks the promise that a router which ends at `ended_ms` repeats only its work since its last
+    /// commit. So each record that arrived twice must have been delivered, or have hopped, just before.
+    #[track_caller]
+    pub fn assert_only_last_work_repeated(&self, arrived: &[Record], ended_ms: i64) {
+        let mut writes: Vec<Record> =
+            self.levels.iter().flat_map(|level| self.kafka.read(&self.tier(level))).collect();
+        writes.retain(|record| record.header("retry_hop").is_some());
+        let earlier = || writes.iter().chain(arrived).filter(|record| record.time() <= ended_ms);
+        let since = earlier().map(Record::time).max().unwrap() - COMMIT_INTERVAL_MS - ON_TIME_MS;
+        let recent: HashSet<&str> =
+            earlier().filter(|record| record.time() >= since).map(Record::id).collect();
+        assert!(earlier().any(|record| !recent.contains(record.id())), "it ended too soon to show a commit");
+        let mut seen = HashSet::new();
+        let mut repeated = ids(arrived);
+        repeated.retain(|&id| !seen.insert(id));
+        println!("{} duplicates, of {} records written since {since}", repeated.len(), recent.len());
+        repeated.retain(|id| !recent.contains(id));
+        assert!(
+            repeated.is_empty(),
+            "{} older records were repeated, such as {}",
+            repeated.len(),
+            repeated[0]
+        );
     }
 
     /// All that reaches the origin, once the tiers have drained.

@@ -48,13 +48,13 @@ fn a_router_that_was_away_past_the_due_time_honours_what_was_written_before_it()
     deployment.set_timers((0..3).map(|n| deployment.timer(n, format!("known {n}"), 10_000)));
     router.await_metric("timers", &[], |live| live == 3.0);
     router.stop();
-    deployment.set_timers((3..6).map(|n| deployment.timer(n, format!("unseen {n}"), 4000)));
+    deployment.set_timers((3..6).map(|n| deployment.timer(n, format!("unseen {n}"), 10_000)));
     // More than a round's worth lies between an arm and its cancel.
     deployment.set_timers((0..40).map(|_| deployment.cancel("filler").valued(random_bytes(100_000))));
     let last = deployment.set_timers(
         [0, 3].map(|n| [deployment.cancel(n), deployment.timer(n + 1, format!("new {n}"), 3000)]).concat(),
     );
-    wait_until("all to be overdue", || now_ms() > last[0].time() + 10_000);
+    sleep_until(last[0].time() + 10_000);
     let status = deployment.cli(&["status"]);
     assert!(
         status.code == 1

@@ -87,14 +87,14 @@ fn run_round(round: Round, args: &Args, seed: u64, cluster: &ProxiedCluster) -> 
     let audit = Arc::new(Audit::default());
     let topics = deployment.topics.clone();
     let belongs = move |id, topic: &str| load::is_rejected(id) == topic.ends_with("dlq");
-    let _observer = Observer::start(
+    let observer = Observer::start(
         &cluster.kafka,
         &[&topics.origin, &topics.dead_letters, &topics.shared_dead_letters],
         audit.clone(),
         load::SIZE,
         belongs,
     );
-    let _input = Observer::of_input(&cluster.kafka, &[&topics.entry, &topics.timers], audit.clone());
+    let input = Observer::of_input(&cluster.kafka, &[&topics.entry, &topics.timers], audit.clone());
     let sender = Sender::new(&cluster.kafka, audit.clone(), load::SIZE);
 
     let enough = AtomicBool::new(false);
@@ -128,10 +128,8 @@ fn run_round(round: Round, args: &Args, seed: u64, cluster: &ProxiedCluster) -> 
         std::thread::sleep(Duration::from_millis(500));
     }
     // The observer may trail the routers; duplicates count only if it reads to the end.
-    let mut seen = None;
-    while seen.replace((audit.arrivals(), audit.tally())) != seen {
-        std::thread::sleep(Duration::from_secs(3));
-    }
+    input.finish(&cluster.kafka);
+    observer.finish(&cluster.kafka);
     let tally = audit.tally();
     let Tally { acknowledged, unknown, lost, early, altered, duplicated, doubled, withdrawn, fired } = tally;
     println!(

@@ -92,6 +92,7 @@ fn matrix_an_export_goes_to_s3_in_parts_and_comes_back() {
     let with_s3 = |verb, secret| {
         let mut command: Command = deployment.command(&["dlq", verb, &object]);
         command.env_clear().env("AWS_ENDPOINT", server("TEST_S3")).env("AWS_ALLOW_HTTP", "true");
+        command.env("AWS_EC2_METADATA_DISABLED", "true");
         let output =
             command.env("AWS_ACCESS_KEY_ID", "test").env("AWS_SECRET_ACCESS_KEY", secret).output().unwrap();
         (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
@@ -100,11 +101,16 @@ fn matrix_an_export_goes_to_s3_in_parts_and_comes_back() {
         let (code, stderr) = with_s3(verb, secret);
         assert!(code == 2 && stderr.contains(says) && !stderr.contains(secret), "{stderr}");
     }
-    assert_eq!(with_s3("export", "test-secret"), (0, String::new()));
+    // A request that the store fails is tried again, and may be logged.
+    let succeeds = |verb| {
+        let (code, stderr) = with_s3(verb, "test-secret");
+        assert!(code == 0 && !stderr.contains("test-secret"), "{stderr}");
+    };
+    succeeds("export");
     let exported = deployment.dlq_text(&["export"]);
 
     deployment.kafka.delete(&deployment.dead_letters);
     deployment.archive_in(Store::Sqlite);
-    assert_eq!(with_s3("import", "test-secret"), (0, String::new()));
+    succeeds("import");
     assert!(deployment.dlq_text(&["export"]) == exported && exported.lines().count() == 20);
 }

@@ -143,7 +143,9 @@ fn a_redrive_keeps_to_its_rate_and_ends_while_records_fail_back_in() {
     assert_eq!((arrived.len(), deployment.count("open"), deployment.count("redriven")), (100, 100, 100));
     let mut entered = deployment.kafka.read(&deployment.entry);
     entered.retain(|record| record.header("retryable").is_none());
-    assert!(entered[99].time() - entered[0].time() >= 3000);
+    // They go in pairs, a tenth of a second apart.
+    let took = entered[99].time() - entered[0].time();
+    assert!(took > 4900 - ON_TIME_MS, "{took}");
 }
 
 #[test]

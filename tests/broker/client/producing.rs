@@ -28,7 +28,11 @@ fn records_arrive_now_later_in_their_lane_or_not_after_their_expiry() {
 
     let (arrived, in_lane) = (deployment.delivered(4), deployment.kafka.expect(&vip, 1).remove(0));
     assert_eq!(sorted_ids(&arrived), ["at", "now", "null", "past"]);
-    assert!(find(&arrived, "at").time() >= started + 3000 && in_lane.time() >= started + 2500);
+    let entered = deployment.kafka.read(&deployment.entry);
+    for (record, earliest) in [(find(&arrived, "at"), started + 3000), (&in_lane, started + 2500)] {
+        let latest = find(&entered, record.id()).time() + earliest - started + ON_TIME_MS;
+        assert!((earliest..latest).contains(&record.time()), "{}", record.id());
+    }
     assert_eq!((in_lane.header("traceparent"), &find(&arrived, "null").value), (Some("trace"), &None));
     assert_eq!(find(&arrived, "past").header("origin_group"), None);
     let now = find(&arrived, "now");

@@ -79,13 +79,17 @@ fn with_kafka_away_it_fills_up_and_says_so_and_later_sends_all_in_order() {
 fn a_record_waits_for_its_topic_and_one_that_is_refused_becomes_a_dead_letter() {
     let deployment = Deployment::new("500ms");
     let (_router, late) = (deployment.start(), deployment.topic("late"));
+    // For the whole process, because the spool is sent from another thread.
+    let metrics = metrics_exporter_prometheus::PrometheusBuilder::new().install_recorder().unwrap();
     runtime().block_on(async {
         let kafka = deployment.client().set("topic.metadata.propagation.max.ms", "100");
         let producer = deployment.spooling(&kafka, 1 << 20).await.unwrap();
         let record =
             |n: usize| Outgoing::new(&late, random_bytes(if n == 7 { 5000 } else { 200 })).key(n.to_string());
         futures_util::future::try_join_all((0..20).map(|n| producer.send(record(n)))).await.unwrap();
-        assert!(tokio::time::timeout(ms(2500), producer.flush()).await.is_err());
+        let failed = format!(r#"topic="{late}",outcome="failed""#);
+        wait_until("a failed send", || metrics.render().contains(&failed));
+        assert!(futures_util::FutureExt::now_or_never(producer.flush()).is_none());
         deployment.kafka.create(&late, 1, &[("max.message.bytes", "1000")]);
         tokio::time::timeout(ms(90_000), producer.flush()).await.unwrap();
     });

@@ -8,8 +8,8 @@ use crate::support::*;
 
 const MANY: usize = 100_000;
 
-/// Sends a mix, ends the router by `signal` while it is delivering, and returns the duplicates.
-fn duplicates_across(signal: Signal) -> usize {
+/// Sends a mix, ends the router by `signal` while it is delivering, and sees every record arrive.
+fn a_mix_comes_through(signal: Signal) {
     let deployment = Deployment::new("2s 5s 9s");
     deployment.configure(SHORT_SESSION);
     let mut router = deployment.start();
@@ -38,6 +38,7 @@ fn duplicates_across(signal: Signal) -> usize {
     assert!(router.metric("records_total", &["delivered"]) < (MANY / 10 * 6) as f64);
     router.signal(signal);
     assert_eq!(router.exit().success(), signal == Signal::SIGTERM);
+    let ended = now_ms();
     let _successor = deployment.spawn();
     (0..40).for_each(|_| send(MANY / 100));
 
@@ -50,18 +51,20 @@ fn duplicates_across(signal: Signal) -> usize {
         seen.insert(n);
     }
     assert_eq!(seen.len(), MANY, "records were lost");
-    println!("{signal}: {} duplicates", arrived.len() - MANY);
-    arrived.len() - MANY
+    match signal {
+        Signal::SIGTERM => assert_eq!(arrived.len(), MANY),
+        _ => deployment.assert_only_last_work_repeated(&arrived, ended),
+    }
 }
 
 #[test]
 fn a_hundred_thousand_records_come_through_a_sigkill() {
-    assert!(duplicates_across(Signal::SIGKILL) < MANY / 2);
+    a_mix_comes_through(Signal::SIGKILL);
 }
 
 #[test]
 fn a_hundred_thousand_records_come_through_a_sigterm_once_each() {
-    assert_eq!(duplicates_across(Signal::SIGTERM), 0);
+    a_mix_comes_through(Signal::SIGTERM);
 }
 
 #[test]

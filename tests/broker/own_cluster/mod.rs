@@ -40,9 +40,9 @@ fn main_path(deployment: &Deployment) {
     ]);
     let arrived = deployment.kafka.expect(&deployment.origin, delivered + 2).split_off(delivered);
     assert_eq!(sorted_ids(&arrived), ["hops", "scheduled"]);
-    assert!(find(&arrived, "hops").time() >= sent[0].time() + 1000);
+    find(&arrived, "hops").assert_on_time(&sent[0], 2000);
     assert_eq!(deployment.kafka.expect(&deployment.dead_letters, dead + 1)[dead].cause(), "exhausted");
 }
 
 /// The table that `main_path` expects.
-const LEVELS: &str = "500ms 1s";
+const LEVELS: &str = "500ms 2s";

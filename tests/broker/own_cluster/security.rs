@@ -248,10 +248,10 @@ fn each_command_works_with_exactly_the_acls_that_check_lists() {
                 let (_, why) = router.get("/readyz");
                 why.contains("may not be read") && why.contains("the timers wait")
             });
-            let until = now_ms() + 7000;
-            wait_until("it to have stayed so", || {
+            // The warning is repeated after ten seconds, in which the router tries both several times.
+            wait_until("the next warning", || {
                 assert_eq!(router.get("/readyz").0, 503);
-                now_ms() > until
+                router.log().matches("the timers wait, and are tried again").count() > 1
             });
         }
     }

@@ -173,9 +173,23 @@ impl Kafka {
         })
     }
 
+    pub fn members(&self, group: &str) -> usize {
+        let list = wait_for("the group", || self.admin.inner().fetch_group_list(Some(group), TIMEOUT).ok());
+        list.groups().iter().map(|group| group.members().len()).sum()
+    }
+
     pub fn setting(&self, topic: &str, key: &str) -> String {
-        let wanted = [ResourceSpecifier::Topic(topic)];
-        let described = self.admin.describe_configs(&wanted, &AdminOptions::new());
+        self.describe(ResourceSpecifier::Topic(topic), key)
+    }
+
+    /// The file that holds a partition's first records, on a broker of this machine.
+    pub fn first_segment(&self, topic: &str, partition: i32) -> String {
+        let folder = self.describe(ResourceSpecifier::Broker(self.leader(topic, partition)), "log.dirs");
+        format!("{folder}/{topic}-{partition}/{:020}.log", 0)
+    }
+
+    fn describe(&self, resource: ResourceSpecifier<'_>, key: &str) -> String {
+        let described = self.admin.describe_configs([&resource], &AdminOptions::new());
         block_on(described).unwrap().remove(0).unwrap().get(key).unwrap().value.clone().unwrap()
     }
 

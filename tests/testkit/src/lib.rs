@@ -28,6 +28,11 @@ pub fn now_ms() -> i64 {
     now_us() / 1000
 }
 
+/// For a test whose subject is that time passes with no router to see it.
+pub fn sleep_until(time_ms: i64) {
+    std::thread::sleep(Duration::from_millis((time_ms - now_ms()).max(0) as u64));
+}
+
 /// Polls until `check` has an answer.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {

@@ -2,8 +2,9 @@
 
 pub type Headers = Vec<(Vec<u8>, Option<Vec<u8>>)>;
 
-/// Far more than a busy machine adds, and less than any fault that a test looks for would.
-pub const ON_TIME_MS: i64 = 2000;
+/// A record that is this late fails its test. Tests that time records keep their levels at least this
+/// far apart, so that a router that takes the next level can never pass.
+pub const ON_TIME_MS: i64 = 1000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Record {
@@ -55,10 +56,15 @@ impl Record {
         self.timestamp.unwrap()
     }
 
-    /// Both times are the broker's.
+    /// Both times are the broker's, so a test that is slow to look adds nothing.
+    pub fn lateness_ms(&self, entered: &Record, delay_ms: i64) -> i64 {
+        self.time() - entered.time() - delay_ms
+    }
+
     #[track_caller]
     pub fn assert_on_time(&self, entered: &Record, delay_ms: i64) {
-        let late = self.time() - entered.time() - delay_ms;
+        let late = self.lateness_ms(entered, delay_ms);
+        println!("LATE {late}");
         assert!((0..ON_TIME_MS).contains(&late), "record {} was {late} ms late", self.id());
     }
 }

@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use rdkafka::consumer::Consumer;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 
-use crate::{Audit, Kafka, now_us};
+use crate::{Audit, Kafka, now_us, wait_until};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Due {
@@ -123,6 +123,7 @@ pub fn at_rate(per_second: f64, mut send: impl FnMut(usize, i64) -> bool) {
 
 /// A `read_committed` consumer, until it is dropped.
 pub struct Observer {
+    consumer: Arc<BaseConsumer>,
     stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
@@ -154,6 +155,19 @@ impl Observer {
         })
     }
 
+    /// Returns once all that the topics hold now is in the audit.
+    pub fn finish(self, kafka: &Kafka) {
+        for assigned in self.consumer.assignment().unwrap().elements() {
+            let (topic, partition) = (assigned.topic(), assigned.partition());
+            let end = kafka.end(topic, partition);
+            wait_until(&format!("the end of {topic}"), || {
+                let positions = self.consumer.position().unwrap();
+                let position = positions.find_partition(topic, partition).unwrap().offset();
+                position.to_raw().unwrap_or(0).max(0) >= end
+            });
+        }
+    }
+
     fn reading(
         kafka: &Kafka,
         topics: &[&str],
@@ -165,7 +179,7 @@ impl Observer {
             .set("enable.auto.commit", "false")
             .set("auto.offset.reset", "earliest");
         config.set("fetch.queue.backoff.ms", "5").set("socket.nagle.disable", "true");
-        let consumer: rdkafka::consumer::BaseConsumer = config.create().unwrap();
+        let consumer: Arc<BaseConsumer> = Arc::new(config.create().unwrap());
         let mut all = TopicPartitionList::new();
         for topic in topics {
             all.add_partition_range(topic, 0, kafka.partitions(topic) - 1);
@@ -173,14 +187,14 @@ impl Observer {
         all.set_all_offsets(Offset::Beginning).unwrap();
         consumer.assign(&all).unwrap();
         let stop = Arc::new(AtomicBool::new(false));
-        let stopped = stop.clone();
+        let (stopped, polled) = (stop.clone(), consumer.clone());
         let thread = std::thread::spawn(move || {
             while !stopped.load(Relaxed) {
-                let Some(Ok(message)) = consumer.poll(Duration::from_millis(100)) else { continue };
+                let Some(Ok(message)) = polled.poll(Duration::from_millis(100)) else { continue };
                 note(std::str::from_utf8(message.key().unwrap()).unwrap().parse().unwrap(), &message);
             }
         });
-        Observer { stop, thread: Some(thread) }
+        Observer { consumer, stop, thread: Some(thread) }
     }
 }
 
