@@ -22,3 +22,4 @@ mod reload;
 mod restarts;
 mod support;
 mod timers;
+mod upgrade;
