@@ -49,9 +49,9 @@ impl Run<'_> {
         assert_eq!(await_count(count, || routers.iter().map(live).sum()), count);
         let mut sample = Sample::default();
         sample.set("armed_per_s", count as f64 / started.elapsed().as_secs_f64());
-        let keeper = routers.remove(routers.iter().position(|router| live(router) > 0).unwrap());
-        let (first_peak, killed) = (peak_mib(&keeper), Instant::now());
-        drop(keeper);
+        let leader = routers.remove(routers.iter().position(|router| live(router) > 0).unwrap());
+        let (first_peak, killed) = (peak_mib(&leader), Instant::now());
+        drop(leader);
         self.arm(count, count, 3_600_000, None);
         let taken = wait_for("the takeover", || Some(live(&routers[0])).filter(|&live| live > count));
         sample.set("takeover_s", killed.elapsed().as_secs_f64());

@@ -8,13 +8,9 @@ use serde::{Deserialize, Serialize};
 const MAX_NAME: usize = 100;
 const MAX_REASON: usize = 500;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AuditNote {
-    /// Who is doing this, for the record
-    #[arg(long, value_name = "NAME", default_value_t = whoami::username().unwrap_or_default())]
     pub by: String,
-    /// Why, for the record
-    #[arg(long, visible_alias = "why", value_name = "TEXT", default_value = "", hide_default_value = true)]
     pub reason: String,
 }
 

@@ -64,7 +64,7 @@ impl Line {
         let (key, value) = match self {
             Line::Timer(key, armed) => (&*key.0, armed.as_ref().map(serde_json::to_vec)),
             Line::Position(position) => ("position", Some(serde_json::to_vec(position))),
-            Line::Session(term) => ("term", Some(serde_json::to_vec(term))),
+            Line::Session(id) => ("term", Some(serde_json::to_vec(id))),
         };
         let value = value.transpose().expect("they are text and numbers");
         Record::new(Some(key.as_bytes()), value.as_deref(), 0)

@@ -47,7 +47,6 @@ fn most_records_are_late_by_far_less_than_the_bound_on_each() {
     let mut late: Vec<i64> =
         sent.iter().zip(0..).map(|(sent, n)| find(&arrived, sent.id()).lateness_ms(sent, n * 53)).collect();
     late.sort_unstable();
-    println!("MEDIAN {}", late[50]);
     assert!(late[0] >= 0 && late[50] < ON_TIME_MS / 10, "{late:?}");
 }
 
@@ -194,4 +193,24 @@ fn headers_stay_the_same_size_round_after_round() {
         );
     }
     assert!(sizes == [sizes[0]; 50] && sizes[0] < 1300, "{sizes:?}");
+}
+
+#[test]
+fn a_failure_with_only_a_frameworks_headers_returns_to_the_topic_that_they_name() {
+    let deployment = Deployment::new("1s");
+    let _router = deployment.start();
+    let names = [
+        "kafka_dlt-original-topic",
+        "x-original-topic",
+        "__connect.errors.topic",
+        "__streams.errors.topic",
+        "dead-letter-topic",
+    ];
+    let sent = deployment.hand_over(names.map(|name| Record::keyed(name).with(name, &deployment.origin)));
+    let arrived = deployment.delivered(names.len());
+    for (sent, name) in sent.iter().zip(names) {
+        let record = find(&arrived, name);
+        record.assert_on_time(sent, 1000);
+        assert_eq!((record.header("retry_count"), record.header(name)), (Some("1"), None));
+    }
 }

@@ -64,7 +64,6 @@ fn an_origin_that_is_deleted_under_the_router_holds_up_no_other_for_long() {
     // A write timeout, the second in which librdkafka notices it, and an abort. The doomed wait for 10 s.
     for record in &arrived[1..] {
         let late = record.lateness_ms(find(&sent, record.id()), 1000);
-        println!("DOOMED {late}");
         assert!((0..6500 + ON_TIME_MS).contains(&late), "{late}");
     }
     let dead = deployment.kafka.read(&deployment.shared_dead_letters);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_executor::block_on;
@@ -16,19 +16,25 @@ use rdkafka::{Offset, TopicPartitionList};
 use serde::Serialize;
 
 use super::quiet::Quiet;
+use super::reader::Reader;
 use crate::kafka::bootstrap;
 use crate::kafka::error::{Error, REQUEST_TIMEOUT};
 use crate::kafka::raw::router as raw;
 use crate::kafka::settings::{Settings, create};
+use crate::kafka::threads::lock;
 
 /// Making many partitions takes a controller longer than answering a question.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Clones share their clients.
+#[derive(Clone)]
 pub struct Cluster {
     /// rdkafka's admin client never reads its error events, so a consumer asks what it can.
     client: Arc<BaseConsumer<Quiet>>,
     admin: Arc<AdminClient<Quiet>>,
-    brokers: String,
+    pub settings: Settings,
+    /// By topic, if they are kept.
+    readers: Option<Arc<Mutex<BTreeMap<String, Reader>>>>,
     /// librdkafka's mock cluster, which does not answer questions about settings.
     mock: bool,
 }
@@ -72,7 +78,8 @@ impl Cluster {
         Ok(Cluster {
             client: bootstrap::watch(create(&config, Quiet::default())?, &config, Consumer::client),
             admin: bootstrap::watch(create(&config, Quiet::default())?, &config, AdminClient::inner),
-            brokers: settings.brokers().to_owned(),
+            settings: settings.clone(),
+            readers: None,
             mock: false,
         })
     }
@@ -83,6 +90,20 @@ impl Cluster {
 
     pub fn is_mock(&self) -> bool {
         self.mock
+    }
+
+    /// One that gives out the same reader for a topic each time, for one caller that reads again and again.
+    pub fn keeping_readers(&self) -> Cluster {
+        Cluster { readers: Some(Arc::default()), ..self.clone() }
+    }
+
+    pub fn reader(&self, topic: &str) -> Result<Reader, Error> {
+        let Some(readers) = &self.readers else { return Reader::new(&self.settings, topic) };
+        let mut readers = lock(readers);
+        if !readers.contains_key(topic) {
+            readers.insert(topic.to_owned(), Reader::new(&self.settings, topic)?);
+        }
+        Ok(readers[topic].clone())
     }
 
     pub fn layout(&self) -> Result<Layout, Error> {
@@ -113,7 +134,7 @@ impl Cluster {
     }
 
     /// Leaves out the topics whose settings this principal may not read.
-    pub fn settings(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicSettings>, Error> {
+    pub fn topic_settings(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicSettings>, Error> {
         let mut found = BTreeMap::new();
         for chunk in topics.chunks(500).filter(|_| !self.mock) {
             self.find_controller(chunk[0]);
@@ -245,7 +266,10 @@ impl Cluster {
         result.map_err(|_| {
             let reason = reason.unwrap_or_else(|| format!("no answer in {} s", REQUEST_TIMEOUT.as_secs()));
             let advice = "Check the address (--brokers) and the [kafka] settings";
-            Error::request(format!("reach Kafka at {}", self.brokers), format!("{reason}. {advice}"))
+            Error::request(
+                format!("reach Kafka at {}", self.settings.brokers()),
+                format!("{reason}. {advice}"),
+            )
         })
     }
 }

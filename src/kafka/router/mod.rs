@@ -13,4 +13,3 @@ pub use rdkafka::mocking::MockCluster;
 pub use reader::{Read, Reader};
 pub use settings::check_property;
 pub use tier_consumer::TierConsumer;
-pub use writing::write_one;

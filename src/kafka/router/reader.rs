@@ -19,6 +19,7 @@ use crate::kafka::settings::{Settings, create};
 use crate::kafka::state::{ErrorClass, RequestError, Starts, TopicPartition};
 use crate::protocol::record::Fetched;
 
+#[derive(Clone)]
 pub struct Reader {
     inner: Arc<BaseConsumer<Quiet>>,
     topic: Arc<str>,
@@ -155,6 +156,13 @@ impl Scan<'_> {
             return Ok(Some(read));
         }
         Ok(None)
+    }
+}
+
+impl Drop for Scan<'_> {
+    /// Its reader may be kept, and must then fetch nothing.
+    fn drop(&mut self) {
+        self.ranges.clone().into_keys().for_each(|partition| drop(self.skip_rest(partition)));
     }
 }
 

@@ -5,23 +5,20 @@ use std::time::Duration;
 
 use rdkafka::producer::Producer as _;
 
+use super::cluster::Cluster;
 use crate::kafka::consumer::commit_list;
 use crate::kafka::error::{Error, REQUEST_TIMEOUT};
 use crate::kafka::raw::router::GroupMetadata;
-use crate::kafka::settings::Settings;
 use crate::kafka::state::{Commits, ErrorClass, ProducerKind, RequestError};
 use crate::kafka::writer::Writer;
 use crate::protocol::record::Record;
 
-/// Returns once the record is acknowledged.
-pub fn write_one(
-    settings: &Settings,
-    topic: &str,
-    partition: Option<usize>,
-    record: &Record,
-) -> Result<(), Error> {
-    Writer::open(&settings.router_producer(ProducerKind::Shared, None), None)?
-        .write_all(&[(topic, partition, record)])
+impl Cluster {
+    /// Returns once the record is acknowledged.
+    pub fn write(&self, topic: &str, partition: Option<usize>, record: &Record) -> Result<(), Error> {
+        Writer::open(&self.settings.router_producer(ProducerKind::Shared, None), None)?
+            .write_all(&[(topic, partition, record)])
+    }
 }
 
 impl Writer {

@@ -119,9 +119,3 @@ fn cut(value: &[u8], limit: usize) -> &[u8] {
         _ => &value[..limit],
     }
 }
-
-/// A header as a flag gives it.
-pub fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
-    Ok((name.to_owned(), value.to_owned()))
-}

@@ -16,7 +16,7 @@ mod hop;
 
 #[cfg(feature = "server")]
 pub use self::{
-    contract::{Cause, Contract, pair},
+    contract::{Cause, Contract},
     exception::exception,
     hop::{Hold, HopNote},
 };

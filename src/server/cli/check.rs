@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
+use super::output::{self, Outcome, Report};
 use super::schedule::{self, Retry, schedule};
-use super::{Outcome, Report, output};
 use crate::protocol::time::millis;
 use crate::server::engine::config::{Config, ConfigError, Policy};
 use crate::server::ops::load::ConfigFile;

@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::ValueHint;
 use serde_json::json;
 
-use super::{Outcome, Report, output};
+use super::output::{self, Outcome, Report};
 use crate::server::ops::doctor::{Finding, Severity, audit_client, audit_cluster};
 use crate::server::ops::load::{ConfigFile, read_limited};
 
@@ -23,8 +23,8 @@ pub fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
     let findings = match &args.client {
         Some(path) => audit_file(path).with_context(|| path.display().to_string())?,
         None => {
-            let (config, settings) = file.load()?;
-            audit_cluster(&config, &settings)?
+            let (config, cluster) = file.connect()?;
+            audit_cluster(&config, &cluster)?
         }
     };
     if args.report.json {

@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use super::{Outcome, Report, output};
+use super::output::{self, Outcome, Report};
+use super::send::header;
 use crate::kafka::clock;
 use crate::protocol::headers::value;
-use crate::server::ops::dead_letters::{Sought, Summary};
+use crate::server::ops::dead_letters::{Search, Summary};
 use crate::server::ops::find::find;
 use crate::server::ops::load::ConfigFile;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    sought: Sought,
+    search: SearchArgs,
     /// How long to read the tiers for, at the most
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = |text: &str| value::duration(text.as_bytes()))]
     timeout: Duration,
@@ -20,9 +21,27 @@ pub struct Args {
     report: Report,
 }
 
-pub fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
-    let (config, settings) = file.load()?;
-    let found = find(&args.sought, args.timeout, &config, &settings)?;
+#[derive(clap::Args)]
+#[group(required = true)]
+struct SearchArgs {
+    /// A key or a business_id
+    #[arg(value_name = "KEY_OR_BUSINESS_ID")]
+    either: Option<String>,
+    /// A key
+    #[arg(long)]
+    key: Option<String>,
+    /// A business_id
+    #[arg(long, value_name = "ID")]
+    business_id: Option<String>,
+    /// Any header; may be repeated
+    #[arg(long = "header", short = 'H', value_name = "NAME=VALUE", value_parser = header)]
+    headers: Vec<(String, String)>,
+}
+
+pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<Outcome> {
+    let (config, cluster) = file.connect()?;
+    let SearchArgs { either, key, business_id, headers } = args.search;
+    let found = find(&Search { either, key, business_id, headers }, args.timeout, &config, &cluster)?;
     if args.report.json {
         output::json(&found)?;
         return Ok(Outcome::findings_if(!found.gaps.is_empty()));

@@ -24,11 +24,11 @@ use clap::{CommandFactory, Parser, Subcommand, ValueHint};
 use tracing::Level;
 
 use crate::kafka::router::Cluster;
-use crate::protocol::audit_note::AuditNote;
 use crate::server::daemon::{Daemon, Watched};
 use crate::server::http::Health;
 use crate::server::ops::load::ConfigFile;
 use logs::{LogFormat, start_logging};
+use output::{Outcome, Report};
 
 /// Delayed retries for Kafka: failed records wait in tiers and return to their topic when due.
 #[derive(Parser)]
@@ -69,12 +69,7 @@ enum Command {
     /// Show what is waiting in each tier, and which origins are paused
     Status(Report),
     /// Hold an origin's records through an outage, on all routers; it uses no retries
-    Pause {
-        #[command(flatten)]
-        args: pause::Args,
-        #[command(flatten)]
-        note: AuditNote,
-    },
+    Pause(pause::PauseArgs),
     /// Let a paused origin's records flow again
     Resume(pause::Args),
     /// List and cancel named timers
@@ -89,26 +84,6 @@ enum Command {
     Doctor(doctor::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(clap::Args)]
-struct Report {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-/// How a command that did not fail ended.
-#[derive(Clone, Copy)]
-enum Outcome {
-    Fine = 0,
-    Findings = 1,
-}
-
-impl Outcome {
-    fn findings_if(found: bool) -> Outcome {
-        if found { Outcome::Findings } else { Outcome::Fine }
-    }
 }
 
 /// Runs the command that the arguments name.
@@ -134,10 +109,10 @@ impl Cli {
             Command::Setup(args) => setup::run(&file, &args),
             Command::Send(args) => send::run(&file, &args),
             Command::Status(report) => status::run(&file, &report),
-            Command::Pause { args, note } => pause::run(&file, &args, Some(note)),
+            Command::Pause(args) => pause::pause(&file, args),
             Command::Resume(args) => pause::run(&file, &args, None),
             Command::Timers(command) => timers::run(&file, &command),
-            Command::Find(args) => find::run(&file, &args),
+            Command::Find(args) => find::run(&file, args),
             Command::Dlq(command) => dlq::run(&file, *command),
             Command::Doctor(args) => doctor::run(&file, &args),
             Command::Completions { shell } => {
@@ -153,9 +128,9 @@ impl Cli {
 fn run(file: ConfigFile) -> anyhow::Result<Outcome> {
     let text = file.read()?;
     let (config, settings) = file.parse(&text)?;
-    let cluster = Arc::new(Cluster::connect(&settings)?);
+    let cluster = Cluster::connect(&settings)?;
     let watched = Some(Watched { file, text });
-    Daemon { config: Arc::new(config), settings, cluster, health: Health::starting(), watched }
+    Daemon { config: Arc::new(config), cluster, health: Health::starting(), watched }
         .run(std::future::pending())?;
     Ok(Outcome::Fine)
 }

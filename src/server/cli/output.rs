@@ -1,4 +1,4 @@
-//! Printing to stdout.
+//! What a command prints to stdout, and how it ends.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
@@ -9,6 +9,26 @@ use serde::Serialize;
 
 use crate::protocol::time::Time;
 use crate::server::ops::dead_letters::inert_json;
+
+#[derive(clap::Args)]
+pub struct Report {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// How a command that did not fail ended.
+#[derive(Clone, Copy)]
+pub enum Outcome {
+    Fine = 0,
+    Findings = 1,
+}
+
+impl Outcome {
+    pub fn findings_if(found: bool) -> Outcome {
+        if found { Outcome::Findings } else { Outcome::Fine }
+    }
+}
 
 /// A reader that has gone (`| head`) is no error, and does not stop a change half way.
 pub fn line(text: impl Display) -> io::Result<()> {

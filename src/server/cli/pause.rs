@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use super::{Outcome, Report, output};
-use crate::kafka::router::Cluster;
+use super::output::{self, Outcome, Report};
 use crate::protocol::audit_note::AuditNote;
 use crate::server::ops::load::ConfigFile;
 use crate::server::ops::pauses::{self, Change};
@@ -19,13 +18,28 @@ pub struct Args {
     report: Report,
 }
 
+#[derive(clap::Args)]
+pub struct PauseArgs {
+    #[command(flatten)]
+    args: Args,
+    /// Who is doing this, for the record
+    #[arg(long, value_name = "NAME", default_value_t = whoami::username().unwrap_or_default())]
+    by: String,
+    /// Why, for the record
+    #[arg(long, visible_alias = "why", value_name = "TEXT", default_value = "", hide_default_value = true)]
+    reason: String,
+}
+
+pub fn pause(file: &ConfigFile, PauseArgs { args, by, reason }: PauseArgs) -> anyhow::Result<Outcome> {
+    run(file, &args, Some(AuditNote { by, reason }))
+}
+
 /// Without a note, it resumes.
 pub fn run(file: &ConfigFile, args: &Args, note: Option<AuditNote>) -> anyhow::Result<Outcome> {
-    let (config, settings) = file.load()?;
+    let (config, cluster) = file.connect()?;
     let (origin, pausing) = (args.origin.trim(), note.is_some());
     let change = Change::new(origin, note, &config)?;
-    let cluster = Cluster::connect(&settings)?;
-    let before = pauses::read(&cluster, &settings, &config.names)?.remove(origin);
+    let before = pauses::read(&cluster, &config.names)?.remove(origin);
     // A slip of the finger during an outage must not look like success.
     let doubtful = before.is_none() && !cluster.has_topic(origin)?;
     let changes = pausing || before.is_some();
@@ -46,7 +60,7 @@ pub fn run(file: &ConfigFile, args: &Args, note: Option<AuditNote>) -> anyhow::R
         }
     }
     if changes && !args.dry_run {
-        change.store(&cluster, &settings)?;
+        change.store(&cluster)?;
     }
     if args.report.json {
         let applied = changes && !args.dry_run;

@@ -3,16 +3,16 @@
 use anyhow::{Context, bail, ensure};
 use serde_json::json;
 
-use super::{Outcome, Report, output};
-use crate::kafka::Settings;
+use super::output::{self, Outcome, Report};
 use crate::kafka::clock;
-use crate::kafka::router::{Cluster, write_one};
+use crate::kafka::router::Cluster;
 use crate::protocol::headers::{Cause, Contract, Name};
 use crate::protocol::record::{Fetched, Record};
 use crate::server::engine::catalog::Catalog;
 use crate::server::engine::route::{Entry, admit};
 use crate::server::engine::timers::TimerIndex;
 use crate::server::ops::load::ConfigFile;
+use crate::server::ops::topics::require_topic;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, value_name = "ID", requires = "when")]
     timer: Option<String>,
     /// Add a header; may be repeated
-    #[arg(long = "header", short = 'H', value_name = "NAME=VALUE", value_parser = crate::protocol::headers::pair)]
+    #[arg(long = "header", short = 'H', value_name = "NAME=VALUE", value_parser = header)]
     headers: Vec<(String, String)>,
     /// Show what would be written, and write nothing
     #[arg(long)]
@@ -74,7 +74,9 @@ pub fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
         output::line(format!("write one record to {entry}; it {fate}"))?;
     }
     if !args.dry_run {
-        write(&settings, &entry, args.timer.as_ref().map(|_| 0), &record)?;
+        let cluster = Cluster::connect(&settings)?;
+        require_topic(&cluster, &entry)?;
+        cluster.write(&entry, args.timer.as_ref().map(|_| 0), &record)?;
     }
     if args.report.json {
         let due = routed.cause.is_none().then(|| (clock::wall() + routed.note.due.since(now)).to_string());
@@ -101,10 +103,8 @@ impl Args {
     }
 }
 
-fn write(settings: &Settings, entry: &str, partition: Option<usize>, record: &Record) -> anyhow::Result<()> {
-    ensure!(
-        Cluster::connect(settings)?.has_topic(entry)?,
-        "{entry} does not exist or may not be seen; create it with `retry-router setup`"
-    );
-    Ok(write_one(settings, entry, partition, record)?)
+/// A header as a flag gives it.
+pub fn header(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
 }

@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use super::{Outcome, Report, output};
-use crate::kafka::router::Cluster;
+use super::output::{self, Outcome, Report};
 use crate::server::ops::load::ConfigFile;
 use crate::server::ops::topics::{Inventory, Plan};
 
@@ -17,8 +16,7 @@ pub struct Args {
 }
 
 pub fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
-    let (config, settings) = file.load()?;
-    let cluster = Cluster::connect(&settings)?;
+    let (config, cluster) = file.connect()?;
     let Plan { changes, findings } = Plan::new(&config, &Inventory::take(&cluster, &config)?);
     if !args.report.json {
         changes.iter().try_for_each(output::line)?;

@@ -1,19 +1,17 @@
 //! `status`: one line for each tier.
 
-use super::{Outcome, Report, output};
+use super::output::{self, Outcome, Report};
 use crate::kafka::clock;
-use crate::kafka::router::Cluster;
 use crate::server::ops::load::ConfigFile;
 use crate::server::ops::pauses;
 use crate::server::ops::status::{self, Depth, OVERDUE_AFTER, TierStatus};
 use crate::server::ops::timers::Summary;
 
 pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
-    let (config, settings) = file.load()?;
-    let cluster = Cluster::connect(&settings)?;
-    let tiers = status::status(&config, &settings, &cluster, Depth::USUAL, &|_, _| {})?;
-    let paused = pauses::read(&cluster, &settings, &config.names)?;
-    let timers = Summary::read(&cluster, &settings, &config.names)?;
+    let (config, cluster) = file.connect()?;
+    let tiers = status::status(&config, &cluster, Depth::USUAL, &|_, _| {})?;
+    let paused = pauses::read(&cluster, &config.names)?;
+    let timers = Summary::read(&cluster, &config.names)?;
     let behind = timers.as_ref().map(|timers| timers.behind).filter(|&behind| behind > OVERDUE_AFTER);
     let name = |status: &TierStatus| config.names.tier(status.tier);
     if report.json {

@@ -3,10 +3,9 @@
 use anyhow::{anyhow, ensure};
 use serde_json::json;
 
-use super::{Outcome, Report, output};
-use crate::kafka::Settings;
+use super::output::{self, Outcome, Report};
 use crate::kafka::clock;
-use crate::kafka::router::{Cluster, write_one};
+use crate::kafka::router::Cluster;
 use crate::protocol::headers::Name;
 use crate::protocol::record::Record;
 use crate::protocol::timer_state::Key;
@@ -50,17 +49,14 @@ pub struct Cancel {
 }
 
 pub fn run(file: &ConfigFile, command: &Command) -> anyhow::Result<Outcome> {
-    let (config, settings) = file.load()?;
+    let (config, cluster) = file.connect()?;
     match command {
-        Command::List { origin, limit, report } => {
-            list(origin.as_deref(), *limit, report, &config, &settings)
-        }
-        Command::Cancel(args) => cancel(args, &config, &settings),
+        Command::List { origin, limit, report } => list(origin.as_deref(), *limit, report, &config, &cluster),
+        Command::Cancel(args) => cancel(args, &config, &cluster),
     }
 }
 
-fn require_topics(config: &Config, settings: &Settings) -> anyhow::Result<()> {
-    let cluster = Cluster::connect(settings)?;
+fn require_topics(config: &Config, cluster: &Cluster) -> anyhow::Result<()> {
     for topic in [config.names.timers(), config.names.timer_state()] {
         ensure!(
             cluster.has_topic(&topic)?,
@@ -75,11 +71,11 @@ fn list(
     limit: usize,
     report: &Report,
     config: &Config,
-    settings: &Settings,
+    cluster: &Cluster,
 ) -> anyhow::Result<Outcome> {
-    require_topics(config, settings)?;
+    require_topics(config, cluster)?;
     let wanted = |key: &Key| origin.is_none_or(|origin| origin.trim() == key.origin_and_id().0);
-    let (timers, now) = (timers::list(settings, &config.names, wanted)?, clock::wall());
+    let (timers, now) = (timers::list(cluster, &config.names, wanted)?, clock::wall());
     let shown = timers.iter().take(limit).map(|(due, key)| (key.origin_and_id(), *due));
     if report.json {
         let shown = shown.map(|((origin, id), due)| json!({ "origin": origin, "id": id, "due": due }));
@@ -93,7 +89,7 @@ fn list(
     Ok(Outcome::Fine)
 }
 
-fn cancel(args: &Cancel, config: &Config, settings: &Settings) -> anyhow::Result<Outcome> {
+fn cancel(args: &Cancel, config: &Config, cluster: &Cluster) -> anyhow::Result<Outcome> {
     let mut record = Record::new(None, None, 0);
     record.extend([
         Name::OriginTopic.with(&args.origin),
@@ -102,8 +98,8 @@ fn cancel(args: &Cancel, config: &Config, settings: &Settings) -> anyhow::Result
     ]);
     let key = Key::of(&record).map_err(|detail| anyhow!("{detail} Nothing was written."))?;
     let (origin, id) = key.origin_and_id();
-    require_topics(config, settings)?;
-    let due = timers::list(settings, &config.names, |other| *other == key)?.pop().map(|(due, _)| due);
+    require_topics(config, cluster)?;
+    let due = timers::list(cluster, &config.names, |other| *other == key)?.pop().map(|(due, _)| due);
     if due.is_none() {
         config.allows(origin, &Catalog::default()).map_err(|why| anyhow!("{origin} {why}"))?;
     }
@@ -115,7 +111,7 @@ fn cancel(args: &Cancel, config: &Config, settings: &Settings) -> anyhow::Result
     }
     if !args.dry_run {
         output::confirm("Cancel it?", args.yes)?;
-        write_one(settings, &config.names.timers(), Some(0), &record)?;
+        cluster.write(&config.names.timers(), Some(0), &record)?;
     }
     if args.report.json {
         output::json(&json!({ "origin": origin, "id": id, "due": due, "written": !args.dry_run }))?;

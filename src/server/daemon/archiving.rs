@@ -6,22 +6,22 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use crate::kafka::Settings;
 use crate::kafka::router::Cluster;
 use crate::server::daemon::telemetry;
-use crate::server::engine::config::{Config, Database};
-use crate::server::ops::dead_letters::{Archive, Intake};
+use crate::server::engine::config::Config;
+use crate::server::ops::dead_letters::{ArchivePool, Archiver};
 
 const POLL: Duration = Duration::from_secs(2);
 
-pub fn start(config: watch::Receiver<Arc<Config>>, settings: Settings, cluster: Arc<Cluster>) {
+pub fn start(config: watch::Receiver<Arc<Config>>, cluster: Cluster) {
     let (caught_up, last) = watch::channel(Instant::now());
     tokio::spawn(measure(config.clone(), last));
     std::thread::spawn(move || {
-        let (mut intake, mut open, mut complaint) = (Intake::new(&cluster, &settings), None, None);
+        let mut archiver = Archiver::new(&cluster, telemetry::archived);
+        let (pool, mut complaint) = (ArchivePool::default(), None);
         while !caught_up.is_closed() {
             let (config, started) = (config.borrow().clone(), Instant::now());
-            match round(&config, &mut intake, &mut open).map_err(|error| format!("{error:#}")) {
+            match round(&config, &mut archiver, &pool).map_err(|error| format!("{error:#}")) {
                 Ok(()) => {
                     caught_up.send_replace(started);
                     complaint.take().inspect(|_| info!("the archive has caught up"));
@@ -37,21 +37,8 @@ pub fn start(config: watch::Receiver<Arc<Config>>, settings: Settings, cluster: 
     });
 }
 
-/// After a failure, or a change of the configuration, it connects anew.
-fn round(
-    config: &Config,
-    intake: &mut Intake<'_>,
-    open: &mut Option<(Database, Archive)>,
-) -> anyhow::Result<()> {
-    let database = &config.archive.database;
-    let mut archive = match open.take() {
-        _ if !config.archive.named => return Ok(()),
-        Some((known, archive)) if known == *database => archive,
-        _ => Archive::open(config)?,
-    };
-    intake.catch_up(&mut archive, config)?;
-    *open = Some((database.clone(), archive));
-    Ok(())
+fn round(config: &Config, archiver: &mut Archiver<'_>, pool: &ArchivePool) -> anyhow::Result<()> {
+    if config.archive.named { archiver.catch_up(&mut pool.take(config)?, config) } else { Ok(()) }
 }
 
 /// Apart from the thread, which may be waiting for a database that hangs.

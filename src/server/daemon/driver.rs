@@ -19,7 +19,7 @@ use super::writer::Writers;
 use crate::kafka::logs::throttled;
 use crate::kafka::router::{Cluster, TierConsumer};
 use crate::kafka::state::{ErrorClass, GroupAction, RequestError};
-use crate::kafka::{ConsumerEvent, Settings, clock};
+use crate::kafka::{ConsumerEvent, clock};
 use crate::protocol::record::Fetched;
 use crate::protocol::time::{Now, Tick};
 use crate::server::engine::config::{Config, Tier};
@@ -38,7 +38,6 @@ const CONGESTED_POLL: Duration = Duration::from_millis(100);
 
 pub struct Driver {
     config: Arc<Config>,
-    settings: Settings,
     core: Core,
     /// Each with when it was last polled.
     consumers: BTreeMap<Tier, (TierConsumer, Tick)>,
@@ -60,8 +59,7 @@ pub struct Driver {
 impl Driver {
     pub fn new(
         config: Arc<Config>,
-        settings: Settings,
-        cluster: Arc<Cluster>,
+        cluster: Cluster,
         health: Health,
         mailbox: Mailbox,
     ) -> anyhow::Result<Driver> {
@@ -72,14 +70,13 @@ impl Driver {
             closing: Vec::new(),
             timers: None,
             stopping_timers: None,
-            writers: Writers::new(&config, &settings, &mailbox)?,
+            writers: Writers::new(&config, &cluster.settings, &mailbox)?,
             metadata: MetadataRefresher::new(cluster, mailbox.clone(), clock::tick()),
             telemetry: Telemetry::new(config.names.clone()),
             troubles: Troubles::default(),
             next_upkeep: Tick::default(),
             ready: false,
             config,
-            settings,
             health,
             mailbox,
         })
@@ -229,8 +226,10 @@ impl Driver {
                             "serving a tier that is not in the table, for as long as its topic exists"
                         );
                     }
-                    self.consumers
-                        .insert(tier, (TierConsumer::join(&self.settings, &name, batched)?, now.tick));
+                    self.consumers.insert(
+                        tier,
+                        (TierConsumer::join(&self.metadata.cluster.settings, &name, batched)?, now.tick),
+                    );
                 }
                 Action::Group(tier, GroupAction::Close) => {
                     self.telemetry.tier(tier, TierStats::default());
@@ -255,7 +254,7 @@ impl Driver {
     fn upkeep(&mut self, now: Now) -> anyhow::Result<()> {
         self.next_upkeep = now.tick + UPKEEP_INTERVAL;
         self.metadata.refresh_due(&self.config, &self.core, now.tick);
-        self.writers.replace_defective(&self.settings, &self.mailbox)?;
+        self.writers.replace_defective(&self.metadata.cluster.settings, &self.mailbox)?;
         for (&tier, (consumer, _)) in &self.consumers {
             // This lets the commit pass transaction markers at the end of a partition.
             for (partition, position) in consumer.positions() {
@@ -272,7 +271,7 @@ impl Driver {
             (true, Some(problem)) if !self.core.is_stopping() => info!("not ready: {problem}"),
             _ => {}
         }
-        self.health.beat(problem);
+        self.health.report(problem);
         Ok(())
     }
 
@@ -286,14 +285,7 @@ impl Driver {
                 .filter(|_| self.config.max_timers > 0)
                 .map(|name| format!("{name} does not exist")));
         }
-        let start = || {
-            TimerLeader::start(
-                self.config.clone(),
-                inventory.catalog(),
-                self.settings.clone(),
-                cluster.clone(),
-            )
-        };
+        let start = || TimerLeader::start(self.config.clone(), inventory.catalog(), cluster.clone());
         self.timers.get_or_insert_with(start).publish(now.wall)
     }
 }

@@ -38,14 +38,14 @@ pub struct LeaderSession {
 }
 
 impl LeaderSession {
-    pub fn begin(config: &Config, settings: &Settings, cluster: &Cluster) -> anyhow::Result<LeaderSession> {
-        let (topic, writer) = (config.names.timers(), StateWriter::open(settings, config)?);
-        let (index, mut position) = load(&writer, &config.names.timer_state(), settings)?;
+    pub fn begin(config: &Config, cluster: &Cluster) -> anyhow::Result<LeaderSession> {
+        let (topic, writer) = (config.names.timers(), StateWriter::open(&cluster.settings, config)?);
+        let (index, mut position) = load(&writer, &config.names.timer_state(), cluster)?;
         let topic_id = id_of(&topic, cluster)?;
         if position.topic_id != topic_id {
             position = Position { topic_id, ..Position::default() };
         }
-        let reader = Reader::new(settings, &topic)?;
+        let reader = cluster.reader(&topic)?;
         for partition in 0..reader.partitions()? {
             let log = reader.offsets(partition)?;
             let next = position.offsets.entry(partition).or_insert(log.start);
@@ -137,8 +137,8 @@ fn id_of(topic: &str, cluster: &Cluster) -> anyhow::Result<String> {
 }
 
 /// A broker that has just become the leader can show a log that ends too soon, so this reads up to a line of its own.
-fn load(writer: &StateWriter, topic: &str, settings: &Settings) -> anyhow::Result<(TimerIndex, Position)> {
-    let (own, reader) = (fastrand::u32(..), Reader::new(settings, topic)?);
+fn load(writer: &StateWriter, topic: &str, cluster: &Cluster) -> anyhow::Result<(TimerIndex, Position)> {
+    let (own, reader) = (fastrand::u32(..), cluster.reader(topic)?);
     writer.store(&[Line::Session(own).encode()], &[])?;
     reader.start([(0, reader.offsets(0)?.start)])?;
     let (mut index, mut position, mut heard) = (TimerIndex::default(), Position::default(), Instant::now());

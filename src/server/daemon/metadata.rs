@@ -19,7 +19,7 @@ const SETTINGS_LIFE: Duration = Duration::from_secs(60);
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct MetadataRefresher {
-    pub cluster: Arc<Cluster>,
+    pub cluster: Cluster,
     mailbox: Mailbox,
     pub inventory: Arc<Inventory>,
     inventories: MetadataRequest,
@@ -48,7 +48,7 @@ impl MetadataRequest {
 }
 
 impl MetadataRefresher {
-    pub fn new(cluster: Arc<Cluster>, mailbox: Mailbox, now: Tick) -> MetadataRefresher {
+    pub fn new(cluster: Cluster, mailbox: Mailbox, now: Tick) -> MetadataRefresher {
         let done = || MetadataRequest { started: now, ended: Some(now) };
         MetadataRefresher {
             cluster,

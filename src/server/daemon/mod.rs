@@ -9,7 +9,7 @@ mod pausing;
 mod process;
 mod reload;
 mod startup;
-pub mod telemetry;
+mod telemetry;
 mod timer_leader;
 mod writer;
 

@@ -7,27 +7,25 @@ use tokio::task::spawn_blocking;
 use tracing::info;
 
 use super::inbox::{Mailbox, Message};
-use crate::kafka::Settings;
 use crate::kafka::logs::throttled;
 use crate::kafka::router::Cluster;
 use crate::server::daemon::telemetry;
 use crate::server::engine::config::Names;
-use crate::server::ops::pauses::{Pauses, Watch};
+use crate::server::ops::pauses::{PauseReader, Pauses};
 
 const POLL: Duration = Duration::from_secs(2);
 
 /// The first message is sent before this returns, so that the driver has it before any record.
-pub fn follow(mut watch: Watch, cluster: Arc<Cluster>, settings: Settings, names: Names, mailbox: Mailbox) {
-    announce(&Pauses::new(), &watch.pauses, &mailbox);
+pub fn follow(mut reader: PauseReader, cluster: Cluster, names: Names, mailbox: Mailbox) {
+    announce(&Pauses::new(), &reader.pauses, &mailbox);
     tokio::spawn(async move {
         loop {
             tokio::time::sleep(POLL).await;
-            let (old, cluster, settings, names) =
-                (watch.clone(), cluster.clone(), settings.clone(), names.clone());
-            match spawn_blocking(move || old.refreshed(&cluster, &settings, &names)).await {
+            let (old, cluster, names) = (reader.clone(), cluster.clone(), names.clone());
+            match spawn_blocking(move || old.refreshed(&cluster, &names)).await {
                 Ok(Ok(new)) => {
-                    announce(&watch.pauses, &new.pauses, &mailbox);
-                    watch = new;
+                    announce(&reader.pauses, &new.pauses, &mailbox);
+                    reader = new;
                 }
                 Ok(Err(error)) => throttled!(warn, "{error}; the pauses stay as they were"),
                 Err(_) => return,

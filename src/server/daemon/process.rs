@@ -15,7 +15,6 @@ use super::driver::Driver;
 use super::inbox::{self, Message};
 use super::reload::{Reloader, Watched};
 use super::{archiving, pausing, startup, telemetry};
-use crate::kafka::Settings;
 use crate::kafka::router::Cluster;
 use crate::server::engine::config::Config;
 use crate::server::http::{self, Console, Health};
@@ -25,8 +24,7 @@ const GRACE: Duration = Duration::from_secs(10);
 
 pub struct Daemon {
     pub config: Arc<Config>,
-    pub settings: Settings,
-    pub cluster: Arc<Cluster>,
+    pub cluster: Cluster,
     pub health: Health,
     pub watched: Option<Watched>,
 }
@@ -53,13 +51,13 @@ impl Daemon {
         telemetry::config_loaded();
 
         let (inventory, pauses) = tokio::select! {
-            found = startup::wait_for_topics(&self.config, &self.settings, &self.cluster, &self.health) => found?,
+            found = startup::wait_for_topics(&self.config, &self.cluster, &self.health) => found?,
             () = &mut stop => return Ok(()),
         };
         let (mailbox, inbox) = inbox::open();
         let names = self.config.names.clone();
-        pausing::follow(pauses, self.cluster.clone(), self.settings.clone(), names, mailbox.clone());
-        archiving::start(config, self.settings.clone(), self.cluster.clone());
+        pausing::follow(pauses, self.cluster.clone(), names, mailbox.clone());
+        archiving::start(config, self.cluster.clone());
         if let Some(Watched { file, text }) = self.watched.take() {
             let reloader = Reloader {
                 file,
@@ -71,12 +69,9 @@ impl Daemon {
             tokio::spawn(reloader.watch(text, hangup));
         }
         let mut driver = spawn_blocking({
-            let (Daemon { config, settings, cluster, health, .. }, mailbox) = (self, mailbox.clone());
+            let (Daemon { config, cluster, health, .. }, mailbox) = (self, mailbox.clone());
             // After an error or a panic the process must end, and dropping a client can block.
-            move || {
-                ManuallyDrop::new(Driver::new(config, settings, cluster, health, mailbox)?)
-                    .run(inventory, &inbox)
-            }
+            move || ManuallyDrop::new(Driver::new(config, cluster, health, mailbox)?).run(inventory, &inbox)
         });
         tokio::select! {
             ended = &mut driver => return ended?,
@@ -99,13 +94,10 @@ impl Daemon {
         info!(address = %listener.local_addr()?, "serving /metrics, /healthz and /readyz");
         let metrics = telemetry::install_recorder()?;
         let mut routes = http::routes(self.health.clone(), metrics.clone());
-        let Daemon { settings, cluster, health, .. } = self;
-        let console =
-            Console { config, settings: settings.clone(), cluster: cluster.clone(), health: health.clone() };
-        match console.routes() {
+        match Console::new(config, self.cluster.clone(), self.health.clone()).routes() {
             Some(console) => {
                 info!("the console is at http://{}/", listener.local_addr()?);
-                health.serving_console(listener.local_addr()?);
+                self.health.serving_console(listener.local_addr()?);
                 routes = routes.merge(console);
             }
             None => info!("the console is off, because {address} is not loopback and [http] has no token"),

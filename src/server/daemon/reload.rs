@@ -34,7 +34,7 @@ pub struct Watched {
 pub struct Reloader {
     pub file: ConfigFile,
     pub config: Arc<Config>,
-    pub cluster: Arc<Cluster>,
+    pub cluster: Cluster,
     pub mailbox: Mailbox,
     /// For the console and the archive.
     pub reloaded: watch::Sender<Arc<Config>>,

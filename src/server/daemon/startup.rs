@@ -8,11 +8,10 @@ use tokio::task::spawn_blocking;
 use tracing::{info, warn};
 
 use crate::kafka;
-use crate::kafka::Settings;
 use crate::kafka::router::Cluster;
 use crate::server::engine::config::{Config, Tier};
 use crate::server::http::Health;
-use crate::server::ops::pauses::Watch;
+use crate::server::ops::pauses::PauseReader;
 use crate::server::ops::topics::{Change, Hazard, Inventory, Plan, forgets_timers};
 
 const RETRY: Duration = Duration::from_secs(2);
@@ -32,20 +31,19 @@ pub enum Obstacle {
 /// Keeps trying for as long as it takes, unless a tier is unsafe.
 pub async fn wait_for_topics(
     config: &Arc<Config>,
-    settings: &Settings,
-    cluster: &Arc<Cluster>,
+    cluster: &Cluster,
     health: &Health,
-) -> anyhow::Result<(Inventory, Watch)> {
+) -> anyhow::Result<(Inventory, PauseReader)> {
     let mut said = String::new();
     loop {
-        let (cluster, config, settings) = (cluster.clone(), config.clone(), settings.clone());
+        let (cluster, config) = (cluster.clone(), config.clone());
         let find = move || -> Result<_, Obstacle> {
             let inventory = prepare(&cluster, &config)?;
-            let watch = Watch::default().refreshed(&cluster, &settings, &config.names)?;
-            if inventory.topics.contains_key(&config.names.pauses()) && !watch.found_its_topic() {
+            let pauses = PauseReader::default().refreshed(&cluster, &config.names)?;
+            if inventory.topics.contains_key(&config.names.pauses()) && !pauses.found_its_topic() {
                 return Err(Obstacle::Pauses);
             }
-            Ok((inventory, watch))
+            Ok((inventory, pauses))
         };
         let problem = match spawn_blocking(find).await? {
             Ok(found) => return Ok(found),

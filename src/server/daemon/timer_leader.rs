@@ -12,7 +12,7 @@ use crate::kafka::clock;
 use crate::kafka::logs::throttled;
 use crate::kafka::router::{Cluster, TierConsumer};
 use crate::kafka::state::{ErrorClass, GroupAction, Membership, Progress};
-use crate::kafka::{ConsumerEvent, Settings, lock};
+use crate::kafka::{ConsumerEvent, lock};
 use crate::protocol::time::Time;
 use crate::server::daemon::telemetry;
 use crate::server::engine::catalog::Catalog;
@@ -38,12 +38,7 @@ struct Shared {
 }
 
 impl TimerLeader {
-    pub fn start(
-        config: Arc<Config>,
-        catalog: Catalog,
-        settings: Settings,
-        cluster: Arc<Cluster>,
-    ) -> TimerLeader {
+    pub fn start(config: Arc<Config>, catalog: Catalog, cluster: Cluster) -> TimerLeader {
         let shared = Arc::new(Mutex::new(Shared {
             config,
             catalog: catalog.into(),
@@ -55,7 +50,7 @@ impl TimerLeader {
         }));
         let own = shared.clone();
         let thread = thread::spawn(move || {
-            if let Err(error) = lead(&own, &settings, &cluster) {
+            if let Err(error) = lead(&own, &cluster) {
                 lock(&own).trouble = Some(format!("{error:#}"));
             }
         });
@@ -93,9 +88,10 @@ impl TimerLeader {
     }
 }
 
-fn lead(shared: &Mutex<Shared>, settings: &Settings, cluster: &Cluster) -> anyhow::Result<()> {
+fn lead(shared: &Mutex<Shared>, cluster: &Cluster) -> anyhow::Result<()> {
     let topic = lock(shared).config.names.timers();
-    let (mut consumer, mut group) = (TierConsumer::join(settings, &topic, false)?, Membership::default());
+    let (mut consumer, mut group) =
+        (TierConsumer::join(&cluster.settings, &topic, false)?, Membership::default());
     let (mut elected, mut session, mut retry_at, mut refused) = (false, None, Instant::now(), None);
     while !lock(shared).stopping {
         let changed = follow(&mut consumer, &mut group)?;
@@ -116,7 +112,7 @@ fn lead(shared: &Mutex<Shared>, settings: &Settings, cluster: &Cluster) -> anyho
             (shared.config.clone(), shared.catalog.clone())
         };
         // After any failure the index is read again, which also shows whether the last round was stored.
-        let begun = session.take().map_or_else(|| LeaderSession::begin(&config, settings, cluster), Ok);
+        let begun = session.take().map_or_else(|| LeaderSession::begin(&config, cluster), Ok);
         let outcome = begun.and_then(|session| session.round(&config, &catalog, cluster, &mut refused));
         let mut shared = lock(shared);
         match outcome {

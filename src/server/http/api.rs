@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::ensure;
 use axum::body::Body;
@@ -15,51 +14,39 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::spawn_blocking;
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::Console;
+use super::error::ApiError;
+use super::health::Health;
+use super::survey::Survey;
+use crate::kafka::router::Cluster;
 use crate::protocol::audit_note::AuditNote;
 use crate::server::engine::config::Config;
 use crate::server::engine::route::RedriveOptions;
 use crate::server::ops::dead_letters::{
-    self, Archive, Bytes, DEFAULT_RATE, Filter, Letter, Progress, Redrive,
+    self, Archive, ArchivePool, Bytes, DEFAULT_RATE, DeadLetter, Filter, Progress, Redrive,
 };
-use crate::server::ops::pauses::{self, Change};
-use crate::server::ops::status::{self, Depth};
-use crate::server::ops::timers::Summary;
+use crate::server::ops::pauses::Change;
 
 const PAGE: usize = 50;
 const MAX_BODY: usize = 16 << 20;
-/// The page asks again and again, and must not take the time of routing.
-const GLANCE: Depth = Depth { time: Duration::from_secs(2), records: 500 };
 /// Routing uses the same pool of threads, for its reloads and pauses.
-static ARCHIVE: Semaphore = Semaphore::const_new(16);
+static ARCHIVE: Semaphore = Semaphore::const_new(ArchivePool::SIZE);
 /// Apart, so that an origin can be paused while the archive hangs.
 static KAFKA: Semaphore = Semaphore::const_new(16);
 
-pub struct Refusal(pub StatusCode, pub String);
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
-    }
+#[derive(Clone)]
+pub struct Console {
+    pub(super) config: watch::Receiver<Arc<Config>>,
+    cluster: Cluster,
+    health: Health,
+    survey: Survey,
+    archive: Arc<ArchivePool>,
 }
 
-impl From<JsonRejection> for Refusal {
-    fn from(rejection: JsonRejection) -> Refusal {
-        Refusal(rejection.status(), rejection.body_text())
-    }
-}
-
-impl From<QueryRejection> for Refusal {
-    fn from(rejection: QueryRejection) -> Refusal {
-        Refusal(rejection.status(), rejection.body_text())
-    }
-}
-
-type Answer = Result<Json<Value>, Refusal>;
+type Answer = Result<Json<Value>, ApiError>;
 type Posted<T> = Result<Json<T>, JsonRejection>;
 type Filtered = Result<Query<Filter>, QueryRejection>;
 
@@ -103,27 +90,24 @@ pub fn routes(console: Console) -> Router {
 }
 
 async fn overview(State(console): State<Console>) -> Answer {
-    let work = |Console { settings, cluster, health, .. }: &Console, config: &Config| {
-        let tiers = status::status(config, settings, cluster, GLANCE, &|_, _| {})?;
-        let paused = pauses::read(cluster, settings, &config.names)?;
-        let timers = Summary::read(cluster, settings, &config.names)?;
-        let mut report = status::report(&tiers, &paused, timers.as_ref(), config);
-        report["prefix"] = json!(config.names.prefix);
-        report["entry"] = json!(config.names.tier(config.table.entry));
-        report["guarantee"] = json!(config.guarantee);
-        report["problem"] = json!(health.ready().err());
-        report["archive"] = json!(config.archive.named);
-        Ok(report)
-    };
-    console.answer(&KAFKA, work).await
+    let report = console.survey.report().await;
+    let mut report = report.map_err(|error| ApiError(StatusCode::UNPROCESSABLE_ENTITY, error))?;
+    let config = console.config.borrow();
+    report["prefix"] = json!(config.names.prefix);
+    report["entry"] = json!(config.names.tier(config.table.entry));
+    report["guarantee"] = json!(config.guarantee);
+    report["problem"] = json!(console.health.ready().err());
+    report["archive"] = json!(config.archive.named);
+    Ok(Json(report))
 }
 
 async fn pause(State(console): State<Console>, body: Posted<Pausing>, pausing: bool) -> Answer {
     let Json(Pausing { origin, note }) = body?;
-    let work = move |Console { settings, cluster, .. }: &Console, config: &Config| {
+    let work = move |Console { cluster, survey, .. }: &Console, config: &Config| {
         ensure!(note.is_some() || !pausing, "a pause needs `by` and `reason`");
         let origin = origin.trim();
-        Change::new(origin, note.filter(|_| pausing), config)?.store(cluster, settings)?;
+        Change::new(origin, note.filter(|_| pausing), config)?.store(cluster)?;
+        survey.outdate();
         Ok(json!({ "exists": cluster.has_topic(origin)? }))
     };
     console.answer(&KAFKA, work).await
@@ -131,58 +115,66 @@ async fn pause(State(console): State<Console>, body: Posted<Pausing>, pausing: b
 
 async fn stats(State(console): State<Console>, filter: Filtered) -> Answer {
     let Query(filter) = filter?;
-    console.answer(&ARCHIVE, move |_, config| Ok(json!(archive(config)?.stats(&filter)?))).await
+    console.answer(&ARCHIVE, move |console, config| Ok(json!(console.archive(config)?.stats(&filter)?))).await
 }
 
 async fn list(State(console): State<Console>, filter: Filtered) -> Answer {
     let Query(filter) = filter?;
-    let work = move |_: &Console, config: &Config| {
-        let (letters, next) = archive(config)?.page(&filter, PAGE, Letter::report)?;
+    let work = move |console: &Console, config: &Config| {
+        let (letters, next) = console.archive(config)?.page(&filter, PAGE, DeadLetter::report)?;
         Ok(json!({ "dead_letters": letters, "next": next }))
     };
     console.answer(&ARCHIVE, work).await
 }
 
 async fn show(State(console): State<Console>, Path(id): Path<i64>) -> Answer {
-    console.answer(&ARCHIVE, move |_, config| Ok(archive(config)?.letter(id)?.full_report())).await
+    console
+        .answer(&ARCHIVE, move |console, config| Ok(console.archive(config)?.letter(id)?.full_report()))
+        .await
 }
 
 async fn preview(State(console): State<Console>, body: Posted<Selection>) -> Answer {
     let Json(Selection { mut filter }) = body?;
-    let work = move |_: &Console, config: &Config| {
-        let (stats, entry) = (archive(config)?.preview(&mut filter)?, config.names.tier(config.table.entry));
+    let work = move |console: &Console, config: &Config| {
+        let (stats, entry) =
+            (console.archive(config)?.preview(&mut filter)?, config.names.tier(config.table.entry));
         let bounds = json!({ "up_to": filter.up_to, "since": filter.since, "until": filter.until });
         Ok(json!({ "count": stats.total, "exceptions": stats.exceptions, "bounds": bounds, "entry": entry }))
     };
     console.answer(&ARCHIVE, work).await
 }
 
-async fn redrive(State(console): State<Console>, body: Posted<Resolution>) -> Result<Response, Refusal> {
+async fn redrive(State(console): State<Console>, body: Posted<Resolution>) -> Result<Response, ApiError> {
     let Json(Resolution { filter, note, rate, drop_expiry, to, value }) = body?;
     let options = RedriveOptions { drop_expiry, to, value: value.map(|value| value.0) };
     let mut redrive = Redrive { filter, note, rate: rate.unwrap_or(DEFAULT_RATE), options };
-    Ok(console.stream(move |Console { settings, cluster, .. }, config, report| {
-        let mut archive = archive(config)?;
+    Ok(console.stream(move |console, config, report| {
+        let mut archive = console.archive(config)?;
         archive.close(&mut redrive.filter)?;
-        redrive.run(&mut archive, config, (cluster, settings), report)
+        redrive.run(&mut archive, config, &console.cluster, report)
     }))
 }
 
-async fn discard(State(console): State<Console>, body: Posted<Resolution>) -> Result<Response, Refusal> {
+async fn discard(State(console): State<Console>, body: Posted<Resolution>) -> Result<Response, ApiError> {
     let Json(Resolution { mut filter, note, .. }) = body?;
-    Ok(console.stream(move |_, config, report| {
-        let mut archive = archive(config)?;
+    Ok(console.stream(move |console, config, report| {
+        let mut archive = console.archive(config)?;
         archive.close(&mut filter)?;
         dead_letters::discard(&mut archive, &filter, &note, report)
     }))
 }
 
-fn archive(config: &Config) -> anyhow::Result<Archive> {
-    ensure!(config.archive.named, "this router keeps no archive; set `archive` under [dead_letters]");
-    Archive::open(config)
-}
-
 impl Console {
+    pub fn new(config: watch::Receiver<Arc<Config>>, cluster: Cluster, health: Health) -> Console {
+        let survey = Survey::start(config.clone(), cluster.clone());
+        Console { config, cluster, health, survey, archive: Arc::default() }
+    }
+
+    fn archive(&self, config: &Config) -> anyhow::Result<Archive> {
+        ensure!(config.archive.named, "this router keeps no archive; set `archive` under [dead_letters]");
+        self.archive.take(config)
+    }
+
     async fn answer(
         self,
         turns: &'static Semaphore,
@@ -191,7 +183,7 @@ impl Console {
         let (turn, config) = (turns.acquire().await, Arc::clone(&self.config.borrow()));
         let answer = spawn_blocking(move || (work(&self, &config), turn).0).await;
         let answer = answer.map_err(anyhow::Error::from).flatten();
-        answer.map(Json).map_err(|error| Refusal(StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}")))
+        answer.map(Json).map_err(|error| ApiError(StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}")))
     }
 
     /// Answers with a line of JSON for each report. The work stops when its reader goes.
@@ -212,7 +204,7 @@ impl Console {
                 .answer(&ARCHIVE, move |console, config| Ok(json!(work(console, config, &report)?)))
                 .await;
             let last =
-                last.map_or_else(|Refusal(_, error)| json!({ "error": error }), |Json(progress)| progress);
+                last.map_or_else(|ApiError(_, error)| json!({ "error": error }), |Json(progress)| progress);
             lines.send(line(last)).await.ok();
         });
         ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(ReceiverStream::new(stream)))

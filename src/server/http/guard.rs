@@ -9,7 +9,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
-use super::api::Refusal;
+use super::error::ApiError;
 use crate::server::engine::config::Secret;
 
 const POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -17,7 +17,7 @@ const POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'none'; f
 pub async fn guard(State(token): State<Option<Secret>>, request: Request, next: Next) -> Response {
     let response = match check(&request, token.as_ref()) {
         Ok(()) => next.run(request).await,
-        Err((status, why)) => Refusal(status, why.to_owned()).into_response(),
+        Err((status, why)) => ApiError(status, why.to_owned()).into_response(),
     };
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),

@@ -1,8 +1,10 @@
 //! Whether the router is alive, and whether it is ready.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
+
+use crate::kafka::lock;
 
 /// A driver that has not come round for this long is stuck, and only a restart would help.
 const STUCK_AFTER: Duration = Duration::from_secs(30);
@@ -38,27 +40,23 @@ impl Health {
 
     /// Says why the driver has not started.
     pub fn waiting(&self, problem: String) {
-        self.state().problem = Some(problem);
+        lock(&self.state).problem = Some(problem);
     }
 
     /// The driver's regular word: what keeps it from working, if anything.
-    pub fn beat(&self, problem: Option<String>) {
-        *self.state() = State { problem, heard: Some(Instant::now()) };
+    pub fn report(&self, problem: Option<String>) {
+        *lock(&self.state) = State { problem, heard: Some(Instant::now()) };
     }
 
     pub fn ready(&self) -> Result<(), String> {
         self.alive()?;
-        self.state().problem.clone().map_or(Ok(()), Err)
+        lock(&self.state).problem.clone().map_or(Ok(()), Err)
     }
 
     pub(super) fn alive(&self) -> Result<(), String> {
-        match self.state().heard {
+        match lock(&self.state).heard {
             Some(heard) if heard.elapsed() > STUCK_AFTER => Err("the routing thread is stuck".to_owned()),
             _ => Ok(()),
         }
-    }
-
-    fn state(&self) -> std::sync::MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

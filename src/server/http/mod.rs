@@ -1,20 +1,17 @@
 //! The HTTP port: `/metrics`, `/healthz` and `/readyz` for everyone, and the console behind its guard.
 
 mod api;
+mod error;
 mod guard;
 mod health;
-
-use std::sync::Arc;
+mod survey;
 
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 use axum::{Router, middleware};
 use metrics_exporter_prometheus::PrometheusHandle;
-use tokio::sync::watch;
 
-use crate::kafka::Settings;
-use crate::kafka::router::Cluster;
-use crate::server::engine::config::Config;
+pub use api::Console;
 pub use health::Health;
 
 macro_rules! files {
@@ -27,16 +24,8 @@ const FILES: &[(&str, &str, &str)] = &files! {
     "text/html; charset=utf-8": "index.html";
     "text/css; charset=utf-8": "style.css";
     "image/svg+xml": "icon.svg";
-    "text/javascript; charset=utf-8": "app.js" "api.js" "dom.js" "ladder.js" "pauses.js" "letters.js" "detail.js" "actions.js";
+    "text/javascript; charset=utf-8": "app.js" "api.js" "dom.js" "tiers.js" "pauses.js" "letters.js" "detail.js" "actions.js";
 };
-
-#[derive(Clone)]
-pub struct Console {
-    pub config: watch::Receiver<Arc<Config>>,
-    pub settings: Settings,
-    pub cluster: Arc<Cluster>,
-    pub health: Health,
-}
 
 impl Console {
     /// `None` where anyone on the network could use it.

@@ -1,17 +1,17 @@
 //! Where a record is now: waiting in a tier, or in the archive. It moves no offset.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::kafka::Settings;
+use crate::kafka::lock;
 use crate::kafka::router::Cluster;
 use crate::protocol::headers::Hold;
 use crate::protocol::time::Time;
 use crate::server::engine::config::Config;
 use crate::server::engine::route::{Entry, RoutedRecord};
-use crate::server::ops::dead_letters::{Archive, Intake, Letter, Sought, Summary};
+use crate::server::ops::dead_letters::{Archive, Archiver, DeadLetter, Search, Summary};
 use crate::server::ops::status::{self, Depth};
 
 /// Of each kind.
@@ -48,23 +48,17 @@ pub struct Dead {
 }
 
 /// Records move from the tiers to the archive, so they are searched in that order.
-pub fn find(
-    sought: &Sought,
-    time: Duration,
-    config: &Config,
-    settings: &Settings,
-) -> anyhow::Result<Findings> {
-    let cluster = Cluster::connect(settings)?;
+pub fn find(search: &Search, time: Duration, config: &Config, cluster: &Cluster) -> anyhow::Result<Findings> {
     let waiting = Mutex::new(Vec::new());
     let visit = |entry, routed: RoutedRecord| {
-        if sought.matches(&routed.record) {
-            let mut waiting = waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        if search.matches(&routed.record) {
+            let mut waiting = lock(&waiting);
             if waiting.len() < LIMIT {
                 waiting.push(Waiting::new(entry, &routed, config));
             }
         }
     };
-    let tiers = status::status(config, settings, &cluster, Depth { time, records: u64::MAX }, &visit);
+    let tiers = status::status(config, cluster, Depth { time, records: u64::MAX }, &visit);
     let mut found = Findings { waiting: waiting.into_inner()?, ..Findings::default() };
     found.waiting.sort_by_key(|waiting| waiting.due);
     found.gaps.extend(tiers.as_ref().err().map(|error| format!("the tiers were not read: {error:#}")));
@@ -75,8 +69,8 @@ pub fn find(
         ));
     }
     let searched = Archive::open(config).and_then(|mut archive| {
-        let caught_up = Intake::new(&cluster, settings).catch_up(&mut archive, config);
-        archive.find(sought, |letter| {
+        let caught_up = Archiver::new(cluster, |_, _| {}).catch_up(&mut archive, config);
+        archive.find(search, |letter| {
             found.dead_letters.push(Dead::new(letter));
             found.dead_letters.len() < LIMIT
         })?;
@@ -105,7 +99,7 @@ impl Waiting {
 }
 
 impl Dead {
-    fn new(letter @ Letter { id, time, topic, record, .. }: &Letter) -> Dead {
+    fn new(letter @ DeadLetter { id, time, topic, record, .. }: &DeadLetter) -> Dead {
         let (state, summary) = (letter.state().as_str(), Summary::of(record));
         Dead { id: *id, state, time: *time, topic: topic.clone(), summary }
     }

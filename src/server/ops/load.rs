@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 
 use crate::kafka::Settings;
-use crate::kafka::router::{check_property, property_names};
+use crate::kafka::router::{Cluster, check_property, property_names};
 use crate::server::engine::config::{Config, ConfigError, Database, MAX_FILE_BYTES, Property, nearest};
 
 /// The file, and what the command line puts in place of its values.
@@ -22,6 +22,11 @@ pub struct ConfigFile {
 impl ConfigFile {
     pub fn load(&self) -> anyhow::Result<(Config, Settings)> {
         self.parse(&self.read()?)
+    }
+
+    pub fn connect(&self) -> anyhow::Result<(Config, Cluster)> {
+        let (config, settings) = self.load()?;
+        Ok((config, Cluster::connect(&settings)?))
     }
 
     pub fn read(&self) -> anyhow::Result<String> {

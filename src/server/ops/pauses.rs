@@ -4,50 +4,44 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use anyhow::ensure;
-
+use crate::kafka;
 use crate::kafka::clock;
-use crate::kafka::router::{Cluster, Reader, write_one};
-use crate::kafka::{self, Settings};
+use crate::kafka::router::Cluster;
 use crate::protocol::audit_note::AuditNote;
 use crate::protocol::headers::value;
 use crate::protocol::pause::Pause;
 use crate::protocol::record::Record;
 use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::{Config, Names};
+use crate::server::ops::topics::require_topic;
 
 pub type Pauses = BTreeMap<String, Pause>;
 
 /// Follows the topic by its offsets, and reads it again when they move.
 #[derive(Clone, Default)]
-pub struct Watch {
+pub struct PauseReader {
     offsets: Option<Range<i64>>,
     pub pauses: Pauses,
 }
 
-impl Watch {
+impl PauseReader {
     pub fn found_its_topic(&self) -> bool {
         self.offsets.is_some()
     }
 
     /// If the topic is missing, the pauses stay as they were: a broker that has just started may
     /// not have heard of it.
-    pub fn refreshed(
-        self,
-        cluster: &Cluster,
-        settings: &Settings,
-        names: &Names,
-    ) -> Result<Watch, kafka::Error> {
+    pub fn refreshed(self, cluster: &Cluster, names: &Names) -> Result<PauseReader, kafka::Error> {
         let topic = names.pauses();
         if !cluster.has_topic(&topic)? {
-            return Ok(Watch { offsets: None, ..self });
+            return Ok(PauseReader { offsets: None, ..self });
         }
         let offsets = cluster.offsets(&[(topic.clone(), 0)])?.remove(0);
         if self.offsets.as_ref() == Some(&offsets) {
             return Ok(self);
         }
         let mut pauses = Pauses::new();
-        for fetched in Reader::new(settings, &topic)?.records(offsets.clone())? {
+        for fetched in cluster.reader(&topic)?.records(offsets.clone())? {
             let fetched = fetched?;
             let Some(origin) = fetched.record.key().and_then(|key| value::topic(key).ok()) else { continue };
             let written = fetched.timestamp.unwrap_or_default();
@@ -56,12 +50,12 @@ impl Watch {
                 None => pauses.remove(origin),
             };
         }
-        Ok(Watch { offsets: Some(offsets), pauses })
+        Ok(PauseReader { offsets: Some(offsets), pauses })
     }
 }
 
-pub fn read(cluster: &Cluster, settings: &Settings, names: &Names) -> Result<Pauses, kafka::Error> {
-    Ok(Watch::default().refreshed(cluster, settings, names)?.pauses)
+pub fn read(cluster: &Cluster, names: &Names) -> Result<Pauses, kafka::Error> {
+    Ok(PauseReader::default().refreshed(cluster, names)?.pauses)
 }
 
 /// A pause or a resumption that has been checked, and has yet to be stored.
@@ -83,12 +77,8 @@ impl Change {
         Ok(Change { topic: config.names.pauses(), record })
     }
 
-    pub fn store(&self, cluster: &Cluster, settings: &Settings) -> anyhow::Result<()> {
-        let topic = &self.topic;
-        ensure!(
-            cluster.has_topic(topic)?,
-            "{topic} does not exist or may not be seen; create it with `retry-router setup`"
-        );
-        Ok(write_one(settings, topic, Some(0), &self.record)?)
+    pub fn store(&self, cluster: &Cluster) -> anyhow::Result<()> {
+        require_topic(cluster, &self.topic)?;
+        Ok(cluster.write(&self.topic, Some(0), &self.record)?)
     }
 }

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use crate::kafka;
 use crate::kafka::clock;
 use crate::kafka::router::{Cluster, Read, Reader};
 use crate::kafka::state::Starts;
-use crate::kafka::{self, Settings};
 use crate::protocol::ledger::{Checkpoint, Ledger};
 use crate::protocol::record::Fetched;
 use crate::protocol::time::{Time, millis};
@@ -61,7 +61,6 @@ pub type Visitor<'a> = &'a (dyn Fn(Entry, RoutedRecord) + Sync);
 /// The table's tiers, and those that have left it but still have a topic.
 pub fn status(
     config: &Config,
-    settings: &Settings,
     cluster: &Cluster,
     depth: Depth,
     visit: Visitor<'_>,
@@ -71,7 +70,7 @@ pub fn status(
         |tier| inventory.topics.get(&config.names.tier(tier)).map_or(0, |topic| topic.partitions.len());
     // Every commit is read before any log's end, so that no hop slips between two tiers.
     let surveys =
-        in_parallel(inventory.tiers(config), |tier| Survey::start(tier, partitions(tier), config, settings))?;
+        in_parallel(inventory.tiers(config), |tier| Survey::start(tier, partitions(tier), config, cluster))?;
     in_parallel(surveys, |survey| survey.finish(config, cluster, depth, visit))
 }
 
@@ -79,10 +78,9 @@ pub fn survey(
     tier: Tier,
     partitions: usize,
     config: &Config,
-    settings: &Settings,
     cluster: &Cluster,
 ) -> Result<TierStatus, kafka::Error> {
-    Survey::start(tier, partitions, config, settings)?.finish(config, cluster, Depth::USUAL, &|_, _| {})
+    Survey::start(tier, partitions, config, cluster)?.finish(config, cluster, Depth::USUAL, &|_, _| {})
 }
 
 /// As `--json` and the console show it.
@@ -159,11 +157,11 @@ impl Survey {
         tier: Tier,
         partitions: usize,
         config: &Config,
-        settings: &Settings,
+        cluster: &Cluster,
     ) -> Result<Survey, kafka::Error> {
         let in_table = config.table.levels.contains(&tier);
         let status = TierStatus { tier, in_table, exists: partitions > 0, ..TierStatus::default() };
-        let (reader, now) = (Reader::new(settings, &config.names.tier(tier))?, clock::wall());
+        let (reader, now) = (cluster.reader(&config.names.tier(tier))?, clock::wall());
         Ok(Survey { status, now, commits: reader.commits(0..partitions)?, reader })
     }
 

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::kafka::Settings;
 use crate::kafka::clock;
-use crate::kafka::router::{Cluster, Reader};
+use crate::kafka::router::Cluster;
 use crate::protocol::time::Time;
 use crate::protocol::timer_state::{Key, Line, Position};
 use crate::server::engine::config::Names;
@@ -19,12 +18,12 @@ pub struct Summary {
 
 impl Summary {
     /// `None` if timers are not in use.
-    pub fn read(cluster: &Cluster, settings: &Settings, names: &Names) -> anyhow::Result<Option<Summary>> {
+    pub fn read(cluster: &Cluster, names: &Names) -> anyhow::Result<Option<Summary>> {
         if !cluster.has_topic(&names.timers())? || !cluster.has_topic(&names.timer_state())? {
             return Ok(None);
         }
-        let (now, Position { offsets, live, .. }) = (clock::wall(), last_position(settings, names)?);
-        let reader = Reader::new(settings, &names.timers())?;
+        let (now, Position { offsets, live, .. }) = (clock::wall(), last_position(cluster, names)?);
+        let reader = cluster.reader(&names.timers())?;
         let log = reader.offsets(0)?;
         let next = offsets.get(&0).copied().filter(|next| (log.start..=log.end).contains(next));
         let unread = reader.records(next.unwrap_or(log.start)..log.end)?.next().transpose()?;
@@ -34,8 +33,8 @@ impl Summary {
 }
 
 /// It is among the last few offsets, unless aborted rounds follow it.
-fn last_position(settings: &Settings, names: &Names) -> anyhow::Result<Position> {
-    let (reader, mut tail) = (Reader::new(settings, &names.timer_state())?, 16);
+fn last_position(cluster: &Cluster, names: &Names) -> anyhow::Result<Position> {
+    let (reader, mut tail) = (cluster.reader(&names.timer_state())?, 16);
     loop {
         let (log, mut last) = (reader.offsets(0)?, None);
         for fetched in reader.records(log.start.max(log.end - tail)..log.end)? {
@@ -52,11 +51,11 @@ fn last_position(settings: &Settings, names: &Names) -> anyhow::Result<Position>
 
 /// The live timers that are `wanted`, the soonest first.
 pub fn list(
-    settings: &Settings,
+    cluster: &Cluster,
     names: &Names,
     wanted: impl Fn(&Key) -> bool,
 ) -> anyhow::Result<Vec<(Time, Key)>> {
-    let reader = Reader::new(settings, &names.timer_state())?;
+    let reader = cluster.reader(&names.timer_state())?;
     let (log, mut live) = (reader.offsets(0)?, BTreeMap::new());
     for fetched in reader.records(log)? {
         match Line::decode(&fetched?.record)? {

@@ -9,6 +9,7 @@ on_each_database!(
     an_archive_that_is_missing_or_stuck_delays_no_record_and_catches_up,
     resolved_letters_are_cleared_and_open_ones_stay,
     an_archive_of_a_later_release_or_another_prefix_is_refused,
+    the_console_shares_its_connections_and_follows_a_change_of_the_archive,
 );
 
 fn routers_and_commands_store_each_letter_once_and_it_outlives_its_topic(store: Store) {
@@ -148,4 +149,29 @@ fn an_archive_of_a_later_release_or_another_prefix_is_refused(store: Store) {
     other.assert_refused(&["list"], &format!("belongs to the prefix {}", deployment.id));
     Session::open(&database.url).run("UPDATE _sqlx_migrations SET version = version + 100");
     deployment.assert_refused(&["list"], "needs a later release");
+}
+
+fn the_console_shares_its_connections_and_follows_a_change_of_the_archive(store: Store) {
+    let deployment = Deployment::new("500ms");
+    let first = deployment.archive_in(store);
+    deployment.write_dead_letters([deployment.dead("one", "Timeout")]);
+    deployment.dlq(&["discard", "--yes"]);
+    let router = deployment.start();
+    let open = || serde_json::from_str::<Value>(&router.get("/api/stats").1).unwrap()["total"].as_i64();
+    assert_eq!(open(), Some(0));
+    deployment.write_dead_letters([deployment.dead("two", "Timeout")]);
+    await_archived(&router, 1.0);
+
+    // A migration makes this file again.
+    let lock = first.url.strip_prefix("sqlite:").map(|file| format!("{file}.lock"));
+    lock.iter().for_each(|file| std::fs::remove_file(file).unwrap());
+    std::thread::scope(|scope| {
+        for _ in 0..40 {
+            scope.spawn(|| (0..3).for_each(|_| assert_eq!(open(), Some(1))));
+        }
+    });
+    assert!(lock.is_none_or(|file| !std::fs::exists(file).unwrap()));
+
+    deployment.archive_in(store);
+    wait_until("the new archive, where nothing is discarded", || open() == Some(2));
 }

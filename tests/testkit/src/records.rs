@@ -64,7 +64,6 @@ impl Record {
     #[track_caller]
     pub fn assert_on_time(&self, entered: &Record, delay_ms: i64) {
         let late = self.lateness_ms(entered, delay_ms);
-        println!("LATE {late}");
         assert!((0..ON_TIME_MS).contains(&late), "record {} was {late} ms late", self.id());
     }
 }

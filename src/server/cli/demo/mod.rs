@@ -1,7 +1,7 @@
 //! `demo`: the real router and a flaky service, on librdkafka's in-process mock cluster.
 
-mod crowd;
 mod service;
+mod traffic;
 
 use std::mem::ManuallyDrop;
 use std::net::SocketAddr;
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use tokio::sync::oneshot;
 
-use super::{Outcome, output};
+use super::output::{self, Outcome};
 use crate::kafka::Settings;
 use crate::kafka::router::{Cluster, MockCluster};
 use crate::server::daemon::Daemon;
@@ -54,7 +54,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     for topic in tiers.chain([
         ORIGIN.to_owned(),
         config.names.dead_letters(ORIGIN),
-        crowd::ORIGIN.to_owned(),
+        traffic::ORIGIN.to_owned(),
         config.names.shared_dead_letters(),
         config.names.pauses(),
     ]) {
@@ -65,18 +65,16 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     settings.set("bootstrap.servers", &mock.bootstrap_servers());
     let daemon = Daemon {
         config: Arc::new(config),
-        cluster: Arc::new(Cluster::mock(&settings)?),
-        settings,
+        cluster: Cluster::mock(&settings)?,
         health: Health::starting(),
         watched: None,
     };
 
-    let (config, settings, health, stay) =
-        (daemon.config.clone(), daemon.settings.clone(), daemon.health.clone(), args.stay);
+    let (config, health, stay) = (daemon.config.clone(), daemon.health.clone(), args.stay);
     let (done, finished) = oneshot::channel();
     if stay {
         let (config, settings) = (config.clone(), settings.clone());
-        std::thread::spawn(move || crowd::run(&config, &settings));
+        std::thread::spawn(move || traffic::run(&config, &settings));
     }
     std::thread::spawn(move || done.send(show(&config, &settings, &health, stay)));
     let mut result = Ok(());

@@ -19,7 +19,7 @@ use crate::server::engine::config::Config;
 pub const ORIGIN: &str = "orders";
 pub const PARTITIONS: usize = 3;
 /// Orders that are measured but not narrated.
-const CROWD: u64 = 200;
+const UNNARRATED: u64 = 200;
 
 #[derive(Clone, Copy)]
 enum Behaviour {
@@ -81,8 +81,8 @@ impl Service {
     fn place_orders(&mut self) {
         use Behaviour::*;
         let followed = [FailsTimes(0), FailsTimes(1), FailsTimes(3), FailsTimes(u64::MAX), Invalid];
-        let crowd = (0..CROWD).map(|number| FailsTimes(number % 6));
-        for (behaviour, number) in followed.into_iter().chain(crowd).zip(1..) {
+        let others = (0..UNNARRATED).map(|number| FailsTimes(number % 6));
+        for (behaviour, number) in followed.into_iter().chain(others).zip(1..) {
             let key = format!("order-{number}").into_bytes();
             self.producer.send(0, ORIGIN, None, &Record::new(Some(&key), Some(b"{}"), 0));
             self.open.insert(key, Order { behaviour, narrated: number <= followed.len(), handed_over: None });

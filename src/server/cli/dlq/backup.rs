@@ -5,9 +5,9 @@ use std::io::{self, ErrorKind};
 use anyhow::Context;
 use serde_json::json;
 
-use super::Desk;
-use crate::server::cli::{Outcome, Report, output};
-use crate::server::ops::dead_letters::{self, Archive, Filter, Location};
+use super::select::{FilterArgs, OpenArchive};
+use crate::server::cli::output::{self, Outcome, Report};
+use crate::server::ops::dead_letters::{self, Archive, Location};
 use crate::server::ops::load::ConfigFile;
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub struct ExportArgs {
     #[command(flatten)]
     report: Report,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterArgs,
 }
 
 #[derive(clap::Args)]
@@ -34,12 +34,12 @@ pub struct ImportArgs {
 }
 
 pub(super) fn export(
-    mut desk: Desk,
+    mut open: OpenArchive,
     ExportArgs { to, report, filter }: ExportArgs,
 ) -> anyhow::Result<Outcome> {
-    let mut filter = filter.or_all();
-    desk.archive.close(&mut filter)?;
-    let written = to.write(|out| dead_letters::export(&mut desk.archive, &filter, out));
+    let mut filter = filter.select(None).or_all();
+    open.archive.close(&mut filter)?;
+    let written = to.write(|out| dead_letters::export(&mut open.archive, &filter, out));
     let reader_has_gone = |error: &anyhow::Error| {
         error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
     };
@@ -49,7 +49,7 @@ pub(super) fn export(
         (_, count) if report.json => output::json(&json!({ "exported": count?, "to": to.to_string() }))?,
         (_, count) => output::text(&format!("Exported {} to {to}.", count?))?,
     }
-    Ok(desk.outcome())
+    Ok(open.outcome())
 }
 
 /// It does not catch the archive up, so that an empty one gives each letter its old id.

@@ -13,10 +13,11 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::{Desk, look};
+use super::select::{FilterArgs, OpenArchive};
+use super::view;
 use crate::kafka::clock;
 use crate::protocol::audit_note::AuditNote;
-use crate::server::cli::{Outcome, Report, output};
+use crate::server::cli::output::{self, Outcome, Report};
 use crate::server::engine::route::RedriveOptions;
 use crate::server::ops::dead_letters::{self, Action, DEFAULT_RATE, Filter, Progress, Redrive, Stats};
 use crate::server::ops::load::ConfigFile;
@@ -42,7 +43,7 @@ pub struct Args {
     #[command(flatten)]
     report: Report,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterArgs,
 }
 
 #[derive(clap::Args)]
@@ -70,35 +71,35 @@ pub(super) fn redrive(file: &ConfigFile, all: RedriveArgs) -> anyhow::Result<Out
     let options = RedriveOptions { drop_expiry, to, value: value.transpose()? };
     let (filter, note) = args.checked(Action::Redrive)?;
     let mut redrive = Redrive { filter, note, rate, options };
-    let mut desk = Desk::open(file)?;
-    let stats = args.preview(&mut desk, &mut redrive.filter)?;
+    let mut open = OpenArchive::new(file)?;
+    let stats = args.preview(&mut open, &mut redrive.filter)?;
     if let Some(id) = args.id.filter(|_| stats.total > 0) {
-        let record = redrive.options.apply(&desk.archive.letter(id)?.record, &desk.config, clock::wall());
+        let record = redrive.options.apply(&open.archive.letter(id)?.record, &open.config, clock::wall());
         let record = record
             .map_err(|why| anyhow!("dead letter {id} would die again. {why} See --to and --drop-expiry."))?;
         if redrive.options.is_repair() && !args.report.json {
             output::line("\nThe original is kept. It is sent as:\n")?;
-            look::print_record(&record)?;
+            view::print_record(&record)?;
         }
     }
     let takes = output::duration(Duration::from_secs(stats.total.div_ceil(rate.get().into())));
-    let entry = desk.config.names.tier(desk.config.table.entry);
+    let entry = open.config.names.tier(open.config.table.entry);
     let plan = format!("Send {} back through {entry}, at {rate} a second ({takes})", stats.total);
-    let Desk { config, settings, cluster, archive, .. } = &mut desk;
-    let work = |report: Reporter<'_>| redrive.run(archive, config, (cluster, settings), report);
+    let OpenArchive { config, cluster, archive, .. } = &mut open;
+    let work = |report: Reporter<'_>| redrive.run(archive, config, cluster, report);
     let complete = args.apply(&plan, "sent back", &stats, &redrive.filter, work)?;
-    Ok(if complete { desk.outcome() } else { Outcome::Findings })
+    Ok(if complete { open.outcome() } else { Outcome::Findings })
 }
 
 pub(super) fn discard(file: &ConfigFile, args: Args) -> anyhow::Result<Outcome> {
     let (mut filter, note) = args.checked(Action::Discard)?;
-    let mut desk = Desk::open(file)?;
-    let stats = args.preview(&mut desk, &mut filter)?;
-    let kept = crate::protocol::time::whole_units(desk.config.archive.keep_resolved);
+    let mut open = OpenArchive::new(file)?;
+    let stats = args.preview(&mut open, &mut filter)?;
+    let kept = crate::protocol::time::whole_units(open.config.archive.keep_resolved);
     let plan = format!("Discard {}, to be cleared from the archive after {kept}", stats.total);
-    let work = |report: Reporter<'_>| dead_letters::discard(&mut desk.archive, &filter, &note, report);
+    let work = |report: Reporter<'_>| dead_letters::discard(&mut open.archive, &filter, &note, report);
     let complete = args.apply(&plan, "discarded", &stats, &filter, work)?;
-    Ok(if complete { desk.outcome() } else { Outcome::Findings })
+    Ok(if complete { open.outcome() } else { Outcome::Findings })
 }
 
 fn read_value(path: &Path) -> anyhow::Result<Vec<u8>> {
@@ -112,24 +113,23 @@ type Reporter<'a> = &'a dyn Fn(&Progress) -> bool;
 
 impl Args {
     fn checked(&self, action: Action) -> anyhow::Result<(Filter, AuditNote)> {
-        let (mut filter, note) =
-            (self.filter.clone(), AuditNote { by: self.by.clone(), reason: self.why.clone() });
-        filter.id = self.id;
+        let filter = self.filter.clone().select(self.id);
+        let note = AuditNote { by: self.by.clone(), reason: self.why.clone() };
         filter.check_for(action)?;
         note.check()?;
         Ok((filter, note))
     }
 
-    fn preview(&self, desk: &mut Desk, filter: &mut Filter) -> anyhow::Result<Stats> {
-        let stats = desk.archive.preview(filter)?;
+    fn preview(&self, open: &mut OpenArchive, filter: &mut Filter) -> anyhow::Result<Stats> {
+        let stats = open.archive.preview(filter)?;
         if let Some(id) = self.id.filter(|_| stats.total == 0) {
-            let state = desk.archive.letter(id)?.state().as_str();
+            let state = open.archive.letter(id)?.state().as_str();
             anyhow::bail!(
                 "dead letter {id} is {state}, and the filters do not match it; --state is open unless it is given"
             );
         }
         if stats.total > 0 && !self.report.json {
-            look::print_stats(&stats)?;
+            view::print_stats(&stats)?;
         }
         Ok(stats)
     }

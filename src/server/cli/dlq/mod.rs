@@ -2,16 +2,12 @@
 
 mod backup;
 mod change;
-mod look;
+mod select;
+mod view;
 
-use tracing::warn;
-
-use super::{Outcome, Report};
-use crate::kafka::Settings;
-use crate::kafka::router::Cluster;
-use crate::server::engine::config::Config;
-use crate::server::ops::dead_letters::{Archive, Filter, Intake};
+use super::output::{Outcome, Report};
 use crate::server::ops::load::ConfigFile;
+use select::{FilterArgs, OpenArchive};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -23,14 +19,14 @@ pub enum Command {
         #[command(flatten)]
         report: Report,
         #[command(flatten)]
-        filter: Filter,
+        filter: FilterArgs,
     },
     /// Count dead letters by exception, the most frequent first
     Stats {
         #[command(flatten)]
         report: Report,
         #[command(flatten)]
-        filter: Filter,
+        filter: FilterArgs,
     },
     /// Print one dead letter, and what has been done with it
     Show {
@@ -51,42 +47,18 @@ pub enum Command {
     Import(backup::ImportArgs),
 }
 
-/// What every command but `import` starts with.
-struct Desk {
-    config: Config,
-    settings: Settings,
-    cluster: Cluster,
-    archive: Archive,
-    /// The archive could not be caught up, which is a finding. What it has is still of use.
-    behind: bool,
-}
-
-impl Desk {
-    fn open(file: &ConfigFile) -> anyhow::Result<Desk> {
-        let (config, settings) = file.load()?;
-        let (cluster, mut archive) = (Cluster::connect(&settings)?, Archive::open(&config)?);
-        let trouble = Intake::new(&cluster, &settings).catch_up(&mut archive, &config).err();
-        if let Some(error) = &trouble {
-            warn!(reason = format!("{error:#}"), "the archive may lack the newest dead letters");
-        }
-        Ok(Desk { config, settings, cluster, archive, behind: trouble.is_some() })
-    }
-
-    fn outcome(&self) -> Outcome {
-        Outcome::findings_if(self.behind)
-    }
-}
-
 pub fn run(file: &ConfigFile, command: Command) -> anyhow::Result<Outcome> {
     match command {
         Command::List { limit, report, filter } => {
-            look::list(Desk::open(file)?, &filter, limit as usize, &report)
+            view::list(OpenArchive::new(file)?, &filter.select(None), limit as usize, &report)
         }
-        Command::Stats { report, filter } => look::stats(Desk::open(file)?, &filter, &report),
-        Command::Show { id, value, report } => look::show(Desk::open(file)?, id, value, &report),
+        Command::Stats { report, filter } => {
+            view::stats(OpenArchive::new(file)?, &filter.select(None), &report)
+        }
+        Command::Show { id, value, report } => view::show(OpenArchive::new(file)?, id, value, &report),
         Command::Redrive(args) => change::redrive(file, args),
         Command::Discard(args) => change::discard(file, args),
-        Command::Export(args) => backup::export(Desk::open(file)?, args),
+        Command::Export(args) => backup::export(OpenArchive::new(file)?, args),
         Command::Import(args) => backup::import(file, &args),
     }
 }

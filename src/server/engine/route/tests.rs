@@ -162,8 +162,8 @@ fn a_record_that_is_redriven_again_and_again_has_all_its_retries_and_stays_the_s
         now = Time(now.0 + journey.ms);
         rounds.push((journey.ms, journey.record.as_bytes().len()));
         if journey.topic == "orders.dlq" {
-            let revived = RedriveOptions::default().apply(&journey.record, &cluster.config, now).unwrap();
-            journey = cluster.follow(revived, ENTRY, now, 10);
+            let redriven = RedriveOptions::default().apply(&journey.record, &cluster.config, now).unwrap();
+            journey = cluster.follow(redriven, ENTRY, now, 10);
             assert_eq!((&*journey.topic, journey.ms), ("orders", 0));
         }
         record = journey.record;
@@ -181,8 +181,8 @@ fn a_repair_to_another_origin_is_no_groups_retry() {
     for (origin, keeps_group) in [(Some("payments"), false), (Some("orders"), true), (None, true)] {
         let mut dead = with(Record::new(None, None, 0), &[("origin_group", "billing")]);
         dead.extend(origin.map(|origin| (&b"origin_topic"[..], Some(origin.as_bytes()))));
-        let revived = options.apply(&dead, &Cluster::usual().config, T0).unwrap();
-        assert_eq!(revived.headers().any(|(name, _)| name == b"origin_group"), keeps_group, "{origin:?}");
+        let redriven = options.apply(&dead, &Cluster::usual().config, T0).unwrap();
+        assert_eq!(redriven.headers().any(|(name, _)| name == b"origin_group"), keeps_group, "{origin:?}");
     }
 }
 

@@ -208,7 +208,7 @@ impl World {
     }
 
     pub fn store_commit(&mut self, source: TierPartition, mut commit: Commit) -> Verdict {
-        let log = self.broker.logs.get_mut(&source).ok_or("committed a stranger")?;
+        let log = self.broker.logs.get_mut(&source).ok_or("committed a partition that does not exist")?;
         if matches!(self.sabotage, Sabotage::CommitAhead | Sabotage::CommitAheadUnseen) {
             commit.offset = log.end.min(commit.offset + 1);
         }

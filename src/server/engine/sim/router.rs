@@ -150,9 +150,11 @@ impl World {
                 Action::Transact(transaction) => self.transact(index, transaction)?,
                 Action::Join { tier, .. } => self.join(index, tier),
                 Action::Group(tier, action) => self.execute(index, tier, action)?,
-                Action::Pause(source) => cursors.get_mut(&source).ok_or("paused a stranger")?.fetching = None,
+                Action::Pause(source) => {
+                    cursors.get_mut(&source).ok_or("paused an unassigned partition")?.fetching = None
+                }
                 Action::Resume(source, offset) => {
-                    let cursor = cursors.get_mut(&source).ok_or("resumed a stranger")?;
+                    let cursor = cursors.get_mut(&source).ok_or("resumed an unassigned partition")?;
                     (cursor.next, cursor.fetching) = (offset, Some(Time(self.now.0 + self.rng.i64(1..200))));
                 }
                 Action::Report(_) => {}

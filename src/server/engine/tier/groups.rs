@@ -142,7 +142,7 @@ impl Core {
                 }
                 GroupAction::CommitAgain => {
                     let partitions = self.partitions.range_mut(TierPartition::all_of(tier));
-                    partitions.for_each(|(_, partition)| partition.dirty = partition.anchored);
+                    partitions.for_each(|(_, partition)| partition.dirty = partition.has_start);
                 }
                 GroupAction::Close => self.review_tiers = self.tiers.remove(&tier).is_some(),
                 GroupAction::ReadCommits(..) | GroupAction::Commit(..) => {}

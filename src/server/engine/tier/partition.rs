@@ -18,7 +18,7 @@ pub struct Partition {
     /// The ledger has changed since it was last committed.
     pub dirty: bool,
     /// A commit or a record has shown where reading stands.
-    pub anchored: bool,
+    pub has_start: bool,
     pub paused: bool,
     /// No unread record entered before this.
     pub read_up_to: Time,
@@ -33,7 +33,7 @@ impl Partition {
     pub fn new(epoch: u64, checkpoint: Option<Checkpoint>) -> Partition {
         Partition {
             epoch,
-            anchored: checkpoint.is_some(),
+            has_start: checkpoint.is_some(),
             ledger: Ledger::new(checkpoint.unwrap_or_default()),
             window: Window::default(),
             in_flight: 0,

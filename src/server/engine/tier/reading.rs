@@ -54,7 +54,7 @@ impl Core {
         let entry @ Entry { time: entered, .. } = Entry::of(&fetched, source.tier, source.partition, now);
         partition.read_up_to = entered;
         // The first commit is what later shows whether retention took anything.
-        partition.dirty |= !std::mem::replace(&mut partition.anchored, true);
+        partition.dirty |= !std::mem::replace(&mut partition.has_start, true);
         match partition.ledger.read(fetched.offset, fetched.timestamp) {
             None => partition.dirty = true,
             Some(_) if partition.window.contains(fetched.offset) => {}
@@ -104,7 +104,7 @@ impl Core {
         let lost = partition.ledger.unread(start) > 0;
         partition.ledger.skip_to(start);
         partition.dirty = true;
-        if !std::mem::replace(&mut partition.anchored, true) {
+        if !std::mem::replace(&mut partition.has_start, true) {
             self.report(Report::StartedLate { source, offset: start });
         } else if lost {
             self.report(Report::Lost { source, offsets: position..start });

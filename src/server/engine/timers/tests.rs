@@ -67,47 +67,47 @@ fn cancel(id: &str) -> Record {
 
 #[test]
 fn only_the_latest_arm_fires_and_only_once_and_not_before_the_last_second() {
-    let mut keeper = TimerLeader::new();
-    let old = keeper.expect(arm("a"), 0, Event::Armed);
-    let new = keeper.expect(arm(" a "), 1000, Event::Replaced);
-    assert_eq!(keeper.read(old, 10_000).0, Event::Dropped);
-    let new = keeper.expect(new, 10_499, Event::Stands);
-    keeper.expect(new.clone(), 10_500, Event::Fired);
-    assert_eq!(keeper.read(cancel("a"), 10_500).0, Event::Unknown);
-    keeper.expect(arm("a"), 10_600, Event::Armed);
-    assert_eq!((keeper.read(new, 10_700).0, keeper.index.live()), (Event::Dropped, 1));
+    let mut leader = TimerLeader::new();
+    let old = leader.expect(arm("a"), 0, Event::Armed);
+    let new = leader.expect(arm(" a "), 1000, Event::Replaced);
+    assert_eq!(leader.read(old, 10_000).0, Event::Dropped);
+    let new = leader.expect(new, 10_499, Event::Stands);
+    leader.expect(new.clone(), 10_500, Event::Fired);
+    assert_eq!(leader.read(cancel("a"), 10_500).0, Event::Unknown);
+    leader.expect(arm("a"), 10_600, Event::Armed);
+    assert_eq!((leader.read(new, 10_700).0, leader.index.live()), (Event::Dropped, 1));
 }
 
 #[test]
 fn an_arm_that_is_overdue_or_has_expired_since_still_replaces_and_can_be_cancelled() {
-    let mut keeper = TimerLeader::new();
+    let mut leader = TimerLeader::new();
     let (past, soon) = ((T0 - 5000).to_string(), (T0 + 20_000).to_string());
-    let overdue = keeper.expect(record(&[("timer_id", "a"), ("deliver_at", &past)]), 0, Event::Armed);
-    assert_eq!(keeper.read(cancel("a"), 1).0, Event::Cancelled);
-    assert_eq!(keeper.read(overdue, 100).0, Event::Dropped);
+    let overdue = leader.expect(record(&[("timer_id", "a"), ("deliver_at", &past)]), 0, Event::Armed);
+    assert_eq!(leader.read(cancel("a"), 1).0, Event::Cancelled);
+    assert_eq!(leader.read(overdue, 100).0, Event::Dropped);
 
-    let old = keeper.expect(arm("b"), 0, Event::Armed);
+    let old = leader.expect(arm("b"), 0, Event::Armed);
     let expiring = record(&[("timer_id", "b"), ("deliver_after", "15s"), ("expires_at", &soon)]);
-    keeper.expect(expiring, 1000, Event::Replaced);
-    assert_eq!(keeper.read(old, 3_600_000).0, Event::Dropped);
+    leader.expect(expiring, 1000, Event::Replaced);
+    assert_eq!(leader.read(old, 3_600_000).0, Event::Dropped);
 }
 
 #[test]
 fn an_id_belongs_to_its_origin_and_the_limit_refuses_only_new_timers() {
-    let mut keeper = TimerLeader::new();
+    let mut leader = TimerLeader::new();
     let other = |id| record(&[("origin_topic", "refunds"), ("timer_id", id), ("deliver_after", "1m")]);
-    keeper.expect(arm("a"), 0, Event::Armed);
-    keeper.expect(other("a"), 0, Event::Armed);
-    assert_eq!(keeper.read(arm("b"), 0).1.unwrap().cause, Some(Cause::Undeliverable));
-    keeper.expect(other("a"), 0, Event::Replaced);
-    assert_eq!(keeper.read(cancel("a"), 0).0, Event::Cancelled);
-    keeper.expect(arm("b"), 0, Event::Armed);
+    leader.expect(arm("a"), 0, Event::Armed);
+    leader.expect(other("a"), 0, Event::Armed);
+    assert_eq!(leader.read(arm("b"), 0).1.unwrap().cause, Some(Cause::Undeliverable));
+    leader.expect(other("a"), 0, Event::Replaced);
+    assert_eq!(leader.read(cancel("a"), 0).0, Event::Cancelled);
+    leader.expect(arm("b"), 0, Event::Armed);
 }
 
 #[test]
 fn a_bad_record_is_a_dead_letter_as_it_came_and_changes_no_timer() {
-    let mut keeper = TimerLeader::new();
-    let standing = keeper.expect(arm("a"), 0, Event::Armed);
+    let mut leader = TimerLeader::new();
+    let standing = leader.expect(arm("a"), 0, Event::Armed);
     let (id, due, long) = (("timer_id", "a"), ("deliver_after", "10s"), "x".repeat(4000));
     for (bad, cause, detail) in [
         (record(&[due]), Cause::Malformed, "no timer_id"),
@@ -127,15 +127,15 @@ fn a_bad_record_is_a_dead_letter_as_it_came_and_changes_no_timer() {
         (record(&[id, due, ("origin_topic", "retry_timers")]), Cause::ForbiddenOrigin, "retry_timers"),
         (record(&[id, due, ("note", &long)]), Cause::Undeliverable, "must fit"),
     ] {
-        let (event, routed) = keeper.read(bad.clone(), 0);
+        let (event, routed) = leader.read(bad.clone(), 0);
         let routed = routed.unwrap();
         let said = Contract::of(&routed.record).bytes(Name::DeadLetterDetail).unwrap();
         assert!(String::from_utf8_lossy(said).contains(detail), "{detail}");
         assert_eq!((event, routed.cause), (Event::Refused, Some(cause)), "{detail}");
         assert!(routed.record.as_bytes().starts_with(bad.as_bytes()), "{detail}");
     }
-    keeper.expect(standing, 10_000, Event::Fired);
-    keeper.expect(arm(&long[..256]), 0, Event::Armed);
+    leader.expect(standing, 10_000, Event::Fired);
+    leader.expect(arm(&long[..256]), 0, Event::Armed);
 }
 
 #[test]

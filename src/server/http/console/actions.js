@@ -20,7 +20,7 @@ const TOP = 4;
  * @param {(string | false)[]} parts
  */
 function show(...parts) {
-  for (const id of ["repair", "signature", "sending", "dismiss", "stop", "confirm"]) {
+  for (const id of ["repair", "audit-note", "sending", "dismiss", "stop", "confirm"]) {
     Object.assign($(id), { hidden: !parts.includes(id), disabled: !parts.includes(id) });
   }
 }
@@ -54,7 +54,7 @@ export async function act(action, filter, letter) {
     if (stopper.signal.aborted) return;
     if (!preview.count) return fill($("preview"), empty("No dead letter matches any more."));
     const repairs = action === "repair" && letter ? offerRepair(letter) : async () => ({});
-    const parts = [action === "repair" && "repair", action !== "discard" && "sending", "signature"];
+    const parts = [action === "repair" && "repair", action !== "discard" && "sending", "audit-note"];
     fill($("preview"), ...describe(action, preview, letter ? undefined : filter));
     fill($("confirm"), `${NAMES[action]} ${counted(preview.count, "letter")}`);
     $("confirm").className = action === "discard" ? "primary danger" : "primary";

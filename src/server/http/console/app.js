@@ -2,7 +2,7 @@
 
 import * as api from "./api.js";
 import { $, badge, fill, h, message } from "./dom.js";
-import { showLadder } from "./ladder.js";
+import { showTiers } from "./tiers.js";
 import { refreshLetters, showFailing, useArchive } from "./letters.js";
 import { showPauses } from "./pauses.js";
 
@@ -28,17 +28,17 @@ async function refreshOverview() {
     fill($("about"), badge(`prefix ${prefix}`), badge(guarantee));
     fill($("health"), problem ? badge("Not ready", "bad") : badge("Ready", "good"));
     fill($("problem"), problem && `This router is not ready: ${problem}`);
-    $("ladder").classList.remove("stale");
+    $("overview").classList.remove("stale");
     useArchive(overview.archive);
-    showFailing(showLadder(overview, metrics));
+    showFailing(showTiers(overview, metrics));
     showPauses(overview.paused);
     const origins = new Set([...metrics.values()].map(({ labels }) => labels.origin));
     const topics = [...origins].filter((origin) => origin && !origin.startsWith("(")).sort();
     fill($("origins"), ...topics.map((value) => h("option", { value })));
   } catch (error) {
     fill($("health"), badge("No live data", "bad"));
-    fill($("problem"), `The ladder and the pauses are not current. ${message(error)}`);
-    $("ladder").classList.add("stale");
+    fill($("problem"), `The tiers and the pauses are not current. ${message(error)}`);
+    $("overview").classList.add("stale");
   }
 }
 

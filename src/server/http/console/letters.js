@@ -5,7 +5,7 @@ import * as api from "./api.js";
 import { showDetail, stateBadge } from "./detail.js";
 import { $, ago, button, count, counted, empty, fill, h, message, svg, values } from "./dom.js";
 
-/** @import { Trend } from "./ladder.js" */
+/** @import { Trend } from "./tiers.js" */
 
 const TOP = 20;
 const form = $("filter", HTMLFormElement);

@@ -1,17 +1,20 @@
 //! Opening the archive, and reading it in pages of bounded size.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
+use sea_query::Order::{Asc, Desc};
+use sea_query::{Condition, Expr, ExprTrait};
 use serde::Serialize;
-use sqlx::Row;
-use sqlx::any::AnyRow;
+use sqlx::{AnyPool, Row};
 
-use super::db::{Db, Sql};
-use super::{Filter, Letter, Sought};
+use super::db::{self, Db, col, select, text};
+use super::{DeadLetter, Filter, Search};
+use crate::kafka::lock;
 use crate::protocol::record::Record;
 use crate::protocol::time::Time;
-use crate::server::engine::config::Config;
+use crate::server::engine::config::{Config, Database};
 
 /// What is read or written at once: this many letters, or as many as pass this size.
 pub(super) const BATCH: usize = 1000;
@@ -48,7 +51,7 @@ pub struct ExceptionStats {
 
 /// A place in the letters that some conditions select.
 pub struct Cursor {
-    conditions: Sql,
+    conditions: Condition,
     order: Order,
     left: usize,
     last: Option<i64>,
@@ -57,7 +60,7 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    fn new(conditions: Sql, order: Order, limit: usize) -> Cursor {
+    fn new(conditions: Condition, order: Order, limit: usize) -> Cursor {
         Cursor { conditions, order, left: limit, last: None, ahead: VecDeque::new() }
     }
 }
@@ -68,18 +71,42 @@ impl Filter {
     }
 }
 
-impl Archive {
-    pub fn open(config: &Config) -> anyhow::Result<Archive> {
+/// For a process that uses the archive again and again. It connects and migrates when it is first
+/// used, and again after a failure to connect or a change of the database.
+#[derive(Default)]
+pub struct ArchivePool(Mutex<Option<(Database, AnyPool)>>);
+
+impl ArchivePool {
+    pub const SIZE: usize = db::MAX_CONNECTIONS as usize;
+
+    pub fn take(&self, config: &Config) -> anyhow::Result<Archive> {
         let database = &config.archive.database;
-        let open = || {
-            let mut db = Db::open(database)?;
-            let prefix = config.names.prefix.as_str();
-            let owner = || Sql::new("SELECT prefix FROM archive");
-            let mut found = db.rows(owner())?;
+        let known = lock(&self.0).clone().filter(|(known, _)| known == database);
+        let connected = Archive::connect(known.map(|(_, pool)| pool), config);
+        *lock(&self.0) = connected.as_ref().ok().map(|(pool, _)| (database.clone(), pool.clone()));
+        let (_, mut archive) = connected?;
+        archive.db.reusable = true;
+        Ok(archive)
+    }
+}
+
+impl Archive {
+    /// For a command. Dropping it closes its connection.
+    pub fn open(config: &Config) -> anyhow::Result<Archive> {
+        Ok(Archive::connect(None, config)?.1)
+    }
+
+    fn connect(pool: Option<AnyPool>, config: &Config) -> anyhow::Result<(AnyPool, Archive)> {
+        let (database, prefix) = (&config.archive.database, config.names.prefix.as_str());
+        let connect = || {
+            let pool = pool.map_or_else(|| db::open(database), Ok)?;
+            let (mut db, owner) = (Db::take(&pool)?, select("archive", ["prefix"]));
+            let mut found = db.rows(&owner)?;
             if found.is_empty() {
                 // It fails also if another process has just done the same.
-                let made = db.run(Sql::new("INSERT INTO archive VALUES (1, ?, 1)").bind(prefix));
-                found = db.rows(owner())?;
+                let row = [("one", 1_i64.into()), ("prefix", prefix.into()), ("next_id", 1_i64.into())];
+                let made = db.insert("archive", [row]);
+                found = db.rows(&owner)?;
                 made.or_else(|error| if found.is_empty() { Err(error) } else { Ok(()) })?;
             }
             let owner = text(found.first().context("its table `archive` is empty")?, 0)?;
@@ -87,26 +114,25 @@ impl Archive {
                 owner == prefix,
                 "it belongs to the prefix {owner}; give each prefix an archive of its own"
             );
-            Ok(Archive { db })
+            Ok((pool, Archive { db }))
         };
-        open().with_context(|| format!("cannot open the archive, {database}"))
+        connect().with_context(|| format!("cannot open the archive, {database}"))
     }
 
-    pub fn letter(&mut self, id: i64) -> anyhow::Result<Letter> {
+    pub fn letter(&mut self, id: i64) -> anyhow::Result<DeadLetter> {
         self.load(&[id])?.pop().with_context(|| format!("the archive has no dead letter {id}"))
     }
 
     /// The next letters, or `None` at the end.
-    pub fn next(&mut self, cursor: &mut Cursor) -> anyhow::Result<Option<Vec<Letter>>> {
+    pub fn next(&mut self, cursor: &mut Cursor) -> anyhow::Result<Option<Vec<DeadLetter>>> {
         if cursor.ahead.is_empty() && cursor.left > 0 {
-            let (beyond, start, order) = match cursor.order {
-                Order::OldestFirst => (" WHERE id > ?", 0, " ORDER BY id LIMIT ?"),
-                Order::NewestFirst => (" WHERE id < ?", i64::MAX, " ORDER BY id DESC LIMIT ?"),
+            let (beyond, order) = match cursor.order {
+                Order::OldestFirst => (col("id").gt(cursor.last.unwrap_or(0)), Asc),
+                Order::NewestFirst => (col("id").lt(cursor.last.unwrap_or(i64::MAX)), Desc),
             };
-            let wanted = cursor.left.min(BATCH);
-            let sql =
-                Sql::new("SELECT id, size FROM dead_letters").then(beyond).bind(cursor.last.unwrap_or(start));
-            for row in self.db.rows(sql.append(&cursor.conditions).then(order).bind(wanted as i64))? {
+            let (wanted, mut query) = (cursor.left.min(BATCH), select("dead_letters", ["id", "size"]));
+            query.and_where(beyond).cond_where(cursor.conditions.clone());
+            for row in self.db.rows(query.order_by("id", order).limit(wanted as u64))? {
                 cursor.ahead.push_back((row.try_get(0)?, row.try_get::<i64, _>(1)? as usize));
             }
             cursor.left = if cursor.ahead.len() < wanted { 0 } else { cursor.left - wanted };
@@ -132,7 +158,7 @@ impl Archive {
         &mut self,
         filter: &Filter,
         limit: usize,
-        view: impl Fn(&Letter) -> T,
+        view: impl Fn(&DeadLetter) -> T,
     ) -> anyhow::Result<(Vec<T>, Option<i64>)> {
         let (mut cursor, mut page) = (filter.cursor(Order::NewestFirst, limit + 1), Vec::new());
         while let Some(letters) = self.next(&mut cursor)? {
@@ -145,20 +171,25 @@ impl Archive {
     }
 
     /// Shows `found` the letters that match, newest first, for as long as it asks for more.
-    pub fn find(&mut self, sought: &Sought, mut found: impl FnMut(&Letter) -> bool) -> anyhow::Result<()> {
-        let mut cursor = Cursor::new(sought.conditions(), Order::NewestFirst, usize::MAX);
+    pub fn find(
+        &mut self,
+        search: &Search,
+        mut found: impl FnMut(&DeadLetter) -> bool,
+    ) -> anyhow::Result<()> {
+        let mut cursor = Cursor::new(search.conditions(), Order::NewestFirst, usize::MAX);
         while let Some(letters) = self.next(&mut cursor)?
-            && letters.iter().filter(|letter| sought.matches(&letter.record)).all(&mut found)
+            && letters.iter().filter(|letter| search.matches(&letter.record)).all(&mut found)
         {}
         Ok(())
     }
 
     pub fn stats(&mut self, filter: &Filter) -> anyhow::Result<Stats> {
-        let from = Sql::new(" FROM dead_letters WHERE id > 0").append(&filter.conditions());
-        let groups = Sql::new("SELECT exception, origin, cause, COUNT(*), MIN(died_at), MAX(died_at)")
-            .append(&from)
-            .then(" GROUP BY exception, origin, cause ORDER BY 4 DESC, 2, 3 LIMIT ?");
-        let groups = self.db.rows(groups.bind(MAX_GROUPS as i64))?;
+        let (group, count) = (["exception", "origin", "cause"], || col("id").count());
+        let mut groups = select("dead_letters", group);
+        groups.exprs([count(), col("died_at").min(), col("died_at").max()]).cond_where(filter.conditions());
+        groups.group_by_columns(group).order_by_expr(count(), Desc).order_by("origin", Asc);
+        let groups = self.db.rows(groups.order_by("cause", Asc).limit(MAX_GROUPS as u64))?;
+        let all = select("dead_letters", []).expr(count()).cond_where(filter.conditions()).take();
         let mut lines = BTreeMap::new();
         for row in &groups {
             let (exception, first, last) = (text(row, 0)?, Time(row.try_get(4)?), Time(row.try_get(5)?));
@@ -176,37 +207,35 @@ impl Archive {
         let mut exceptions: Vec<_> = lines.into_values().collect();
         exceptions.sort_by_key(|line| std::cmp::Reverse(line.count));
         let total = match groups.len() {
-            MAX_GROUPS => {
-                self.db.rows(Sql::new("SELECT COUNT(*)").append(&from))?[0].try_get::<i64, _>(0)? as u64
-            }
+            MAX_GROUPS => self.db.numbers(&all)?[0] as u64,
             _ => exceptions.iter().map(|line| line.count).sum(),
         };
         Ok(Stats { total, exceptions })
     }
 
     /// In the order of their ids. One that has just been cleared is left out.
-    fn load(&mut self, ids: &[i64]) -> anyhow::Result<Vec<Letter>> {
+    fn load(&mut self, ids: &[i64]) -> anyhow::Result<Vec<DeadLetter>> {
         let mut letters = BTreeMap::new();
-        let sql = Sql::new(
-            "SELECT id, topic, log_partition, log_offset, died_at, record \
-             FROM dead_letters JOIN records USING (id) WHERE id IN ",
-        );
-        for row in self.db.rows(sql.list(ids.iter().copied()))? {
-            let id = row.try_get(0)?;
-            let letter = Letter {
+        let wanted = |table| Expr::col((table, "id")).is_in(ids.iter().copied());
+        let mut query = select("dead_letters", ["topic", "log_partition", "log_offset", "died_at", "record"]);
+        query.column(("records", "id")).from("records").and_where(wanted("dead_letters"));
+        query.and_where(Expr::col(("records", "id")).equals(("dead_letters", "id")));
+        for row in self.db.rows(&query)? {
+            let id = row.try_get(5)?;
+            let letter = DeadLetter {
                 id,
-                topic: text(&row, 1)?,
-                partition: row.try_get(2)?,
-                offset: row.try_get(3)?,
-                time: Time(row.try_get(4)?),
-                record: Record::from_bytes(row.try_get(5)?)
+                topic: text(&row, 0)?,
+                partition: row.try_get(1)?,
+                offset: row.try_get(2)?,
+                time: Time(row.try_get(3)?),
+                record: Record::from_bytes(row.try_get(4)?)
                     .with_context(|| format!("dead letter {id} is damaged in the archive"))?,
                 history: Vec::new(),
             };
             letters.insert(id, letter);
         }
-        let sql = Sql::new("SELECT id, event FROM history WHERE id IN ").list(ids.iter().copied());
-        for row in self.db.rows(sql.then(" ORDER BY id, step"))? {
+        let mut events = select("history", ["id", "event"]);
+        for row in self.db.rows(events.and_where(wanted("history")).order_by("step", Asc))? {
             if let Some(letter) = letters.get_mut(&row.try_get(0)?) {
                 letter.history.push(serde_json::from_slice(&row.try_get::<Vec<u8>, _>(1)?)?);
             }
@@ -217,11 +246,6 @@ impl Archive {
 
 impl Db {
     pub(super) fn next_id(&mut self) -> anyhow::Result<i64> {
-        let rows = self.rows(Sql::new("SELECT next_id FROM archive"))?;
-        Ok(rows.first().context("the table `archive` is empty")?.try_get(0)?)
+        self.numbers(&select("archive", ["next_id"]))?.pop().context("the table `archive` is empty")
     }
-}
-
-pub(super) fn text(row: &AnyRow, column: usize) -> anyhow::Result<String> {
-    Ok(String::from_utf8_lossy(&row.try_get::<Vec<u8>, _>(column)?).into_owned())
 }

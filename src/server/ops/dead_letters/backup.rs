@@ -3,14 +3,13 @@
 use std::io::{BufRead, Read, Write};
 
 use anyhow::{Context, anyhow, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::letter::Event;
+use super::record_json::RecordJson;
 use super::storing::{Batch, Stored};
-use super::{Archive, Filter, Letter, Order, inert_json};
+use super::{Archive, DeadLetter, Filter, Order, inert_json};
 use crate::protocol::headers::value::is_topic_name;
-use crate::protocol::record::Record;
 use crate::protocol::time::Time;
 
 const VERSION: u32 = 1;
@@ -30,81 +29,15 @@ struct Line {
     history: Vec<Event>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RecordJson {
-    // Null is a value here, and a missing field a mistake.
-    #[serde(deserialize_with = "Option::deserialize")]
-    key: Option<Bytes>,
-    #[serde(deserialize_with = "Option::deserialize")]
-    value: Option<Bytes>,
-    headers: Vec<(Bytes, Option<Bytes>)>,
-}
-
-/// A string if it is UTF-8, and otherwise `{"base64": "..."}`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(into = "Spelling", try_from = "Spelling")]
-pub struct Bytes(pub Vec<u8>);
-
-#[derive(Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected a string or {\"base64\": \"...\"}")]
-enum Spelling {
-    Text(String),
-    Binary { base64: String },
-}
-
-impl From<Bytes> for Spelling {
-    fn from(Bytes(bytes): Bytes) -> Spelling {
-        match String::from_utf8(bytes) {
-            Ok(text) => Spelling::Text(text),
-            Err(error) => Spelling::Binary { base64: BASE64_STANDARD.encode(error.as_bytes()) },
-        }
-    }
-}
-
-impl TryFrom<Spelling> for Bytes {
-    type Error = &'static str;
-
-    fn try_from(spelling: Spelling) -> Result<Bytes, &'static str> {
-        match spelling {
-            Spelling::Text(text) => Ok(Bytes(text.into_bytes())),
-            Spelling::Binary { base64 } => {
-                BASE64_STANDARD.decode(base64).map(Bytes).or(Err("this is not base64"))
-            }
-        }
-    }
-}
-
-impl From<&Record> for RecordJson {
-    fn from(record: &Record) -> RecordJson {
-        let owned = |bytes: &[u8]| Bytes(bytes.to_vec());
-        RecordJson {
-            key: record.key().map(owned),
-            value: record.value().map(owned),
-            headers: record.headers().map(|(name, value)| (owned(name), value.map(owned))).collect(),
-        }
-    }
-}
-
-impl From<&RecordJson> for Record {
-    fn from(json: &RecordJson) -> Record {
-        fn slice(bytes: &Option<Bytes>) -> Option<&[u8]> {
-            bytes.as_ref().map(|bytes| &bytes.0[..])
-        }
-        let mut record = Record::new(slice(&json.key), slice(&json.value), 0);
-        record.extend(json.headers.iter().map(|(name, value)| (&name.0[..], slice(value))));
-        record
-    }
-}
-
-impl Letter {
+impl DeadLetter {
     pub fn to_line(&self) -> String {
-        let Letter { id, topic, partition, offset, time, record, history } = self.clone();
+        let DeadLetter { id, topic, partition, offset, time, record, history } = self.clone();
         let (partition, record) = (partition as u32, (&record).into());
         let line = Line { version: VERSION, id, topic, partition, offset, time, record, history };
         inert_json(&serde_json::to_string(&line).expect("it is text and numbers"))
     }
 
-    pub fn from_line(bytes: &[u8]) -> anyhow::Result<Letter> {
+    pub fn from_line(bytes: &[u8]) -> anyhow::Result<DeadLetter> {
         #[derive(Deserialize)]
         struct Head {
             version: u32,
@@ -123,7 +56,15 @@ impl Letter {
         ensure!(is_topic_name(&topic), "its topic is not a topic name");
         ensure!(history.len() <= 2, "its history has more than a discard and a redrive");
         history.iter().try_for_each(|event| event.note.check())?;
-        Ok(Letter { id, topic, partition: partition.into(), offset, time, record: (&record).into(), history })
+        Ok(DeadLetter {
+            id,
+            topic,
+            partition: partition.into(),
+            offset,
+            time,
+            record: (&record).into(),
+            history,
+        })
     }
 }
 
@@ -154,7 +95,7 @@ pub fn import(archive: &mut Archive, from: &mut dyn BufRead, dry_run: bool) -> a
             _ if text.is_empty() => continue,
             _ if text.starts_with(b"\x1f\x8b") => Err(anyhow!("it is compressed; pipe it through gunzip")),
             _ if text.starts_with(b"\xff\xfe") => Err(anyhow!("it is UTF-16; save the file as UTF-8")),
-            _ => Letter::from_line(text),
+            _ => DeadLetter::from_line(text),
         };
         if letter.as_ref().map_or(true, |letter| batch.push(letter.clone())) {
             store(std::mem::take(&mut batch))?;
@@ -169,6 +110,7 @@ pub fn import(archive: &mut Archive, from: &mut dyn BufRead, dry_run: bool) -> a
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::protocol::record::Record;
     use proptest::prelude::*;
 
     proptest! {
@@ -177,9 +119,9 @@ mod tests {
             let mut record = Record::new(key.as_deref(), value.as_deref().map(str::as_bytes), 0);
             record.extend(headers.iter().map(|(name, value)| (&name[..], value.as_deref())));
             let time = Time(1_800_000_000_001);
-            let letter = Letter { id: 7, topic: "t".into(), partition: 1, offset: 2, time, record, history: Vec::new() };
+            let letter = DeadLetter { id: 7, topic: "t".into(), partition: 1, offset: 2, time, record, history: Vec::new() };
             let line = letter.to_line();
-            let read = Letter::from_line(line.as_bytes()).unwrap();
+            let read = DeadLetter::from_line(line.as_bytes()).unwrap();
             prop_assert!(!line.contains('\n'));
             prop_assert_eq!((read.record, read.time), (letter.record, time));
         }

@@ -1,67 +1,43 @@
-//! Which dead letters are meant, as flags, as the console's parameters, and as SQL.
+//! Which dead letters are meant, and the SQL that selects them.
 
 use std::str::FromStr;
 
 use anyhow::bail;
-use clap::builder::PossibleValuesParser;
+use sea_query::{Condition, Expr, ExprTrait, Func};
 use serde::{Deserialize, Serialize};
 
-use super::db::{Sql, Value};
+use super::db::{col, select};
 use super::letter::{Action, State};
 use crate::kafka::clock;
-use crate::protocol::headers::{Cause, Contract, Name, value};
+use crate::protocol::headers::{Contract, Name, value};
 use crate::protocol::record::Record;
 use crate::protocol::time::Time;
 
 /// The longest value that all the databases index.
 const SHORT: usize = 255;
 
-#[derive(Clone, Default, Deserialize, clap::Args)]
+/// `dlq list --help` says what each means. The console takes them as parameters.
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[command(next_help_heading = "Filters")]
 pub struct Filter {
-    /// The topic that it was to return to
-    #[arg(long, value_name = "TOPIC")]
-    origin: Option<String>,
-    /// The consumer group that failed
-    #[arg(long)]
-    group: Option<String>,
-    /// Why the router gave up
-    #[arg(long, value_parser = PossibleValuesParser::new(Cause::ALL.map(Cause::as_str)))]
-    cause: Option<String>,
-    /// A line of `dlq stats`
-    #[arg(long, value_name = "TEXT")]
-    exception: Option<String>,
-    /// Text in failure_reason or dead_letter_detail, in any case
-    #[arg(long, value_name = "TEXT")]
-    reason: Option<String>,
-    /// Its business_id header
-    #[arg(long, value_name = "ID")]
-    business_id: Option<String>,
-    /// Its key
-    #[arg(long)]
-    key: Option<String>,
-    /// It died at or after this: RFC 3339, a date in UTC, or an age like 2h
-    #[arg(long, value_name = "TIME")]
-    pub since: Option<Moment>,
-    /// It died before this
-    #[arg(long, value_name = "TIME")]
-    pub until: Option<Moment>,
-    /// [default: open; for export, all]
-    #[arg(long)]
-    state: Option<States>,
-    /// Its id is at most this
-    #[arg(long, value_name = "ID")]
+    pub origin: Option<String>,
+    pub group: Option<String>,
+    pub cause: Option<String>,
+    pub exception: Option<String>,
+    pub reason: Option<String>,
+    pub business_id: Option<String>,
+    pub key: Option<String>,
+    pub since: Option<TimeBound>,
+    pub until: Option<TimeBound>,
+    pub state: Option<States>,
     pub up_to: Option<i64>,
-    #[arg(skip)]
-    before: Option<i64>,
-    #[arg(skip)]
+    pub before: Option<i64>,
     pub id: Option<i64>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum States {
+pub enum States {
     Open,
     Redriven,
     Discarded,
@@ -71,23 +47,23 @@ enum States {
 /// An age becomes a time when it is read.
 #[derive(Clone, Copy, Deserialize, Serialize)]
 #[serde(try_from = "String")]
-pub struct Moment(pub Time);
+pub struct TimeBound(pub Time);
 
-impl FromStr for Moment {
+impl FromStr for TimeBound {
     type Err = &'static str;
 
-    fn from_str(text: &str) -> Result<Moment, &'static str> {
+    fn from_str(text: &str) -> Result<TimeBound, &'static str> {
         let age = value::humantime(text.trim()).map(|age| clock::wall() - age);
         let time = |text: &str| value::time(text.as_bytes()).ok();
         let found = age.or_else(|| time(text)).or_else(|| time(&format!("{}T00:00:00Z", text.trim())));
-        found.map(Moment).ok_or("write a time like 2030-01-31T12:00:00Z or 2030-01-31, or an age like 2h")
+        found.map(TimeBound).ok_or("write a time like 2030-01-31T12:00:00Z or 2030-01-31, or an age like 2h")
     }
 }
 
-impl TryFrom<String> for Moment {
+impl TryFrom<String> for TimeBound {
     type Error = &'static str;
 
-    fn try_from(text: String) -> Result<Moment, &'static str> {
+    fn try_from(text: String) -> Result<TimeBound, &'static str> {
         text.parse()
     }
 }
@@ -109,56 +85,43 @@ impl Filter {
         }
     }
 
-    pub(super) fn conditions(&self) -> Sql {
-        let equal = |text: &Option<String>| text.as_ref().map(|text| short(text.trim().as_bytes()));
+    pub(super) fn conditions(&self) -> Condition {
+        let equal = |name, text: &Option<String>| Some(col(name).eq(short(text.as_ref()?.trim().as_bytes())));
         let state = match self.state.unwrap_or(States::Open) {
             States::Open => Some(State::Open),
             States::Redriven => Some(State::Redriven),
             States::Discarded => Some(State::Discarded),
             States::All => None,
         };
-        let conditions: [(_, Option<Value>); _] = [
-            (" AND state = ?", state.map(|state| (state as i64).into())),
-            (" AND origin = ?", equal(&self.origin)),
-            (" AND origin_group = ?", equal(&self.group)),
-            (" AND cause = ?", equal(&self.cause)),
-            (" AND exception = ?", equal(&self.exception)),
-            (" AND business_id = ?", equal(&self.business_id)),
-            (" AND record_key = ?", self.key.as_ref().map(|key| short(key.as_bytes()))),
-            (" AND died_at >= ?", self.since.map(|Moment(time)| time.0.into())),
-            (" AND died_at < ?", self.until.map(|Moment(time)| time.0.into())),
-            (" AND id <= ?", self.up_to.map(Value::from)),
-            (" AND id < ?", self.before.map(Value::from)),
-            (" AND id = ?", self.id.map(Value::from)),
-            (
-                " AND instr(lowercase_reason, ?) > 0",
-                self.reason.as_ref().map(|text| (&*text.to_lowercase()).into()),
-            ),
+        let conditions = [
+            state.map(|state| col("state").eq(state as i64)),
+            equal("origin", &self.origin),
+            equal("origin_group", &self.group),
+            equal("cause", &self.cause),
+            equal("exception", &self.exception),
+            equal("business_id", &self.business_id),
+            self.key.as_ref().map(|key| col("record_key").eq(short(key.as_bytes()))),
+            self.since.map(|TimeBound(time)| col("died_at").gte(time.0)),
+            self.until.map(|TimeBound(time)| col("died_at").lt(time.0)),
+            self.up_to.map(|id| col("id").lte(id)),
+            self.before.map(|id| col("id").lt(id)),
+            self.id.map(|id| col("id").eq(id)),
+            self.reason.as_ref().map(|text| contains("lowercase_reason", text.to_lowercase().as_bytes())),
         ];
-        let given = conditions.into_iter().filter_map(|(text, value)| Some((text, value?)));
-        given.fold(Sql::default(), |sql, (text, value)| sql.then(text).bind(value))
+        conditions.into_iter().fold(Condition::all(), Condition::add_option)
     }
 }
 
 /// What `find` looks for, in the tiers and in the archive.
-#[derive(clap::Args)]
-#[group(required = true)]
-pub struct Sought {
-    /// A key or a business_id
-    #[arg(value_name = "KEY_OR_BUSINESS_ID")]
-    either: Option<String>,
-    /// A key
-    #[arg(long)]
-    key: Option<String>,
-    /// A business_id
-    #[arg(long, value_name = "ID")]
-    business_id: Option<String>,
-    /// Any header; may be repeated
-    #[arg(long = "header", short = 'H', value_name = "NAME=VALUE", value_parser = crate::protocol::headers::pair)]
-    headers: Vec<(String, String)>,
+pub struct Search {
+    /// A key or a `business_id`.
+    pub either: Option<String>,
+    pub key: Option<String>,
+    pub business_id: Option<String>,
+    pub headers: Vec<(String, String)>,
 }
 
-impl Sought {
+impl Search {
     pub fn matches(&self, record: &Record) -> bool {
         let is_key = |key: &String| record.key() == Some(key.as_bytes());
         let is_id = |id: &String| {
@@ -176,27 +139,33 @@ impl Sought {
     }
 
     /// They let through a little more than matches.
-    pub(super) fn conditions(&self) -> Sql {
+    pub(super) fn conditions(&self) -> Condition {
         let filter =
             Filter { key: self.key.clone(), business_id: self.business_id.clone(), ..Filter::default() };
-        let mut sql = filter.or_all().conditions();
-        if let Some(text) = &self.either {
-            sql = sql.then(" AND (record_key = ? OR business_id = ?)");
-            sql = sql.bind(short(text.as_bytes())).bind(short(text.trim().as_bytes()));
-        }
-        self.headers.iter().fold(sql, |sql, (name, value)| {
+        let either = self.either.iter().map(|text| {
+            let key = col("record_key").eq(short(text.as_bytes()));
+            key.or(col("business_id").eq(short(text.trim().as_bytes())))
+        });
+        let headers = self.headers.iter().map(|(name, value)| {
             // A header is stored as a key and a value are.
             let header = Record::new(Some(name.as_bytes()), Some(value.as_bytes()), 0);
-            sql.then(" AND id IN (SELECT id FROM records WHERE instr(record, ?) > 0)").bind(header.as_bytes())
-        })
+            col("id").in_subquery(
+                select("records", ["id"]).and_where(contains("record", header.as_bytes())).take(),
+            )
+        });
+        either.chain(headers).fold(filter.or_all().conditions(), Condition::add)
     }
 }
 
+fn contains(column: &'static str, bytes: &[u8]) -> Expr {
+    Func::cust("instr").arg(col(column)).arg(bytes).gt(0_i64)
+}
+
 /// A long value's start and its hash.
-pub(super) fn short(bytes: &[u8]) -> Value {
+pub(super) fn short(bytes: &[u8]) -> Expr {
     if bytes.len() <= SHORT {
         return bytes.into();
     }
     let hash = format!("~{:08x}", murmur2::murmur2(bytes, murmur2::KAFKA_SEED));
-    Value::Bytes([&bytes[..SHORT - hash.len()], hash.as_bytes()].concat())
+    [&bytes[..SHORT - hash.len()], hash.as_bytes()].concat().into()
 }

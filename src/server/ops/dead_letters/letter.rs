@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{RecordJson, readable};
+use super::readable::readable;
+use super::record_json::RecordJson;
 use crate::protocol::audit_note::AuditNote;
 use crate::protocol::headers::{Contract, Name, exception, foreign, value};
 use crate::protocol::record::Record;
@@ -13,7 +14,7 @@ use crate::protocol::time::Time;
 const PREVIEW: usize = 1024;
 
 #[derive(Clone, Debug)]
-pub struct Letter {
+pub struct DeadLetter {
     /// Zero until the archive gives it one.
     pub id: i64,
     pub topic: String,
@@ -120,7 +121,7 @@ impl Summary {
     }
 }
 
-impl Letter {
+impl DeadLetter {
     pub fn state(&self) -> State {
         self.history.last().map_or(State::Open, |event| event.action.leads_to())
     }

@@ -10,11 +10,11 @@ use anyhow::{bail, ensure};
 
 use super::archive::BATCH;
 use super::letter::Event;
-use super::{Action, Archive, Filter, Letter, Order, Progress};
+use super::{Action, Archive, DeadLetter, Filter, Order, Progress};
+use crate::kafka::Writer;
 use crate::kafka::clock;
 use crate::kafka::router::Cluster;
 use crate::kafka::state::{ErrorClass, ProducerKind, RequestError};
-use crate::kafka::{Settings, Writer};
 use crate::protocol::audit_note::AuditNote;
 use crate::protocol::record::Record;
 use crate::server::engine::config::Config;
@@ -50,11 +50,11 @@ impl Redrive {
         &self,
         archive: &mut Archive,
         config: &Config,
-        (cluster, settings): (&Cluster, &Settings),
+        cluster: &Cluster,
         mut report: impl FnMut(&Progress) -> bool,
     ) -> anyhow::Result<Progress> {
         self.check()?;
-        let sender = Sender::new(config.names.tier(config.table.entry), cluster, settings)?;
+        let sender = Sender::new(config.names.tier(config.table.entry), cluster)?;
         let size = (self.rate.get() as usize / BATCHES_A_SECOND).clamp(1, BATCH);
         let (mut cursor, mut progress) =
             (self.filter.cursor(Order::OldestFirst, usize::MAX), Progress::default());
@@ -76,22 +76,22 @@ impl Redrive {
 
     fn send(
         &self,
-        batch: &[Letter],
+        batch: &[DeadLetter],
         archive: &mut Archive,
         sender: &Sender,
         config: &Config,
         progress: &mut Progress,
     ) -> anyhow::Result<()> {
         let time = clock::wall();
-        let revive = |letter: &Letter| self.options.apply(&letter.record, config, time);
-        let repaired = self.options.is_repair().then(|| revive(&batch[0]).ok()).flatten();
+        let to_send = |letter: &DeadLetter| self.options.apply(&letter.record, config, time);
+        let repaired = self.options.is_repair().then(|| to_send(&batch[0]).ok()).flatten();
         let sent = repaired.as_ref().map(Into::into);
         let event = Event { action: self.action(), time, note: self.note.clone(), sent };
         let (mut trouble, mut acknowledged) = (None, 0);
         let done = archive.resolve(batch, &event, |letters| {
             let (mut sound, mut records) = (Vec::new(), Vec::new());
             for letter in letters {
-                match revive(letter) {
+                match to_send(letter) {
                     Ok(record) => {
                         sound.push(letter);
                         records.push(record);
@@ -137,12 +137,12 @@ struct Sender {
 }
 
 impl Sender {
-    fn new(topic: String, cluster: &Cluster, settings: &Settings) -> anyhow::Result<Sender> {
+    fn new(topic: String, cluster: &Cluster) -> anyhow::Result<Sender> {
         ensure!(
             cluster.has_topic(&topic)?,
             "the entry tier {topic} does not exist or may not be seen; create it with `retry-router setup`"
         );
-        let open = |kind| Writer::open(&settings.router_producer(kind, None), None);
+        let open = |kind| Writer::open(&cluster.settings.router_producer(kind, None), None);
         Ok(Sender { topic, batching: open(ProducerKind::Shared)?, alone: open(ProducerKind::Alone)? })
     }
 

@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
+use sea_query::ExprTrait;
 use serde::Serialize;
 use sqlx::Row;
 
-use super::db::Sql;
+use super::db::{col, select};
 use super::letter::Event;
-use super::{Action, Archive, Filter, Letter, Order, Stats};
+use super::{Action, Archive, DeadLetter, Filter, Order, Stats};
 use crate::kafka::clock;
 use crate::protocol::audit_note::AuditNote;
 
@@ -31,7 +32,7 @@ pub struct Problem {
 }
 
 impl Progress {
-    pub(super) fn leave_open(&mut self, letter: &Letter, problem: String) {
+    pub(super) fn leave_open(&mut self, letter: &DeadLetter, problem: String) {
         self.left_open += 1;
         self.problems
             .extend((self.problems.len() < MAX_PROBLEMS).then_some(Problem { id: letter.id, problem }));
@@ -56,18 +57,18 @@ impl Archive {
     /// those that it returns. The write lock is held throughout, and a crash lets go of it.
     pub(super) fn resolve<'a>(
         &mut self,
-        letters: &'a [Letter],
+        letters: &'a [DeadLetter],
         event: &Event,
-        act: impl FnOnce(Vec<&'a Letter>) -> Vec<&'a Letter>,
+        act: impl FnOnce(Vec<&'a DeadLetter>) -> Vec<&'a DeadLetter>,
     ) -> anyhow::Result<u64> {
         self.db.exclusively(|db| {
-            let states = Sql::new("SELECT id, state FROM dead_letters WHERE id IN ");
-            let states = db.rows(states.list(letters.iter().map(|letter| letter.id)))?;
+            let ids = col("id").is_in(letters.iter().map(|letter| letter.id));
+            let states = db.rows(select("dead_letters", ["id", "state"]).and_where(ids))?;
             let states = states.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?)));
             let states: HashSet<(i64, i64)> = states.collect::<sqlx::Result<_>>()?;
             let goal = event.action.leads_to();
             // Its history is read after its id, so it may have been resolved before it was loaded.
-            let untouched = |letter: &&Letter| {
+            let untouched = |letter: &&DeadLetter| {
                 ![goal, Action::Redrive.leads_to()].contains(&letter.state())
                     && states.contains(&(letter.id, letter.state() as i64))
             };

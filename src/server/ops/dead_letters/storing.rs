@@ -2,27 +2,28 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use sea_query::{Expr, ExprTrait, Query};
 use serde::Serialize;
 use sqlx::Row;
 
 use super::archive::{BATCH, BATCH_BYTES};
-use super::db::{Db, Sql, Value};
+use super::db::{Db, col, select};
 use super::filter::short;
 use super::letter::Event;
-use super::{Archive, Letter, Summary};
+use super::{Archive, DeadLetter, Summary};
 use crate::protocol::headers::{Contract, Name};
 use crate::protocol::time::Time;
 
 /// Letters that are stored in one transaction.
 #[derive(Default)]
 pub struct Batch {
-    letters: Vec<Letter>,
+    letters: Vec<DeadLetter>,
     bytes: usize,
 }
 
 impl Batch {
     /// Returns whether it is full.
-    pub fn push(&mut self, letter: Letter) -> bool {
+    pub fn push(&mut self, letter: DeadLetter) -> bool {
         self.bytes += letter.record.size();
         self.letters.push(letter);
         self.letters.len() >= BATCH || self.bytes >= BATCH_BYTES
@@ -82,45 +83,47 @@ impl Db {
                 .extend(letter.history.iter().enumerate().skip(steps).map(|(step, event)| (id, step, event)));
         }
         if !dry_run {
-            self.insert(
-                "INSERT INTO dead_letters VALUES",
-                added.iter().map(|&(id, digest, letter)| row(id, digest, letter)),
-            )?;
-            let records = added.iter().map(|&(id, _, letter)| [id.into(), letter.record.as_bytes().into()]);
-            self.insert("INSERT INTO records VALUES", records)?;
+            self.insert("dead_letters", added.iter().map(|&(id, digest, letter)| row(id, digest, letter)))?;
+            let records = added.iter().map(|&(id, _, letter)| (id, letter.record.as_bytes()));
+            self.insert("records", records.map(|(id, bytes)| [("id", id.into()), ("record", bytes.into())]))?;
             self.record(&events)?;
-            self.run(Sql::new("UPDATE archive SET next_id = ?").bind(next_id))?;
+            self.rows(Query::update().table("archive").value("next_id", next_id))?;
         }
         Ok(stored)
     }
 
     /// Adds events, each with its letter's id and its place in that letter's history.
     pub(super) fn record(&mut self, events: &[(i64, usize, &Event)]) -> anyhow::Result<()> {
-        let json = |event| Value::Bytes(serde_json::to_vec(event).expect("it is text and numbers"));
-        let rows = events.iter().map(|&(id, step, event)| [id.into(), (step as i64).into(), json(event)]);
-        self.insert("INSERT INTO history VALUES", rows)?;
+        let rows = events.iter().map(|&(id, step, event)| {
+            let json = serde_json::to_vec(event).expect("it is text and numbers");
+            [("id", id.into()), ("step", (step as i64).into()), ("event", json.into())]
+        });
+        self.insert("history", rows)?;
         for run in events.chunk_by(|(.., a), (.., b)| (a.action, a.time) == (b.action, b.time)) {
             let (.., event) = run[0];
-            let update = Sql::new("UPDATE dead_letters SET state = ?, resolved_at = ? WHERE id IN ");
-            let update = update.bind(event.action.leads_to() as i64).bind(event.time.0);
-            self.run(update.list(run.iter().map(|&(id, ..)| id)))?;
+            let values =
+                [("state", (event.action.leads_to() as i64).into()), ("resolved_at", event.time.0.into())];
+            let ids = col("id").is_in(run.iter().map(|&(id, ..)| id));
+            self.rows(Query::update().table("dead_letters").values(values).and_where(ids))?;
         }
         Ok(())
     }
 
     /// The id of each letter that is stored already, and the length of its history.
-    fn known<'a>(&mut self, letters: &'a [Letter]) -> anyhow::Result<HashMap<Identity<'a>, (i64, usize)>> {
+    fn known<'a>(
+        &mut self,
+        letters: &'a [DeadLetter],
+    ) -> anyhow::Result<HashMap<Identity<'a>, (i64, usize)>> {
         let mut logs = BTreeMap::<_, Vec<i64>>::new();
         for letter in letters {
             logs.entry((&*letter.topic, letter.partition)).or_default().push(letter.offset);
         }
         let mut known = HashMap::new();
         for ((topic, partition), offsets) in logs {
-            let sql = Sql::new(
-                "SELECT log_offset, digest, id, (SELECT COUNT(*) FROM history WHERE history.id = dead_letters.id) \
-                 FROM dead_letters WHERE topic = ? AND log_partition = ? AND log_offset IN ",
-            );
-            for row in self.rows(sql.bind(topic).bind(partition).list(offsets))? {
+            let mut query = select("dead_letters", ["log_offset", "digest", "id"]);
+            query.expr(Expr::cust("(SELECT COUNT(*) FROM history WHERE history.id = dead_letters.id)"));
+            query.and_where(col("topic").eq(topic)).and_where(col("log_partition").eq(partition));
+            for row in self.rows(query.and_where(col("log_offset").is_in(offsets)))? {
                 let found = (row.try_get(2)?, row.try_get::<i64, _>(3)? as usize);
                 known.insert((topic, partition, row.try_get(0)?, row.try_get(1)?), found);
             }
@@ -128,57 +131,54 @@ impl Db {
         Ok(known)
     }
 
-    fn taken(&mut self, letters: &[Letter]) -> anyhow::Result<HashSet<i64>> {
+    fn taken(&mut self, letters: &[DeadLetter]) -> anyhow::Result<HashSet<i64>> {
         let ids: Vec<i64> = letters.iter().map(|letter| letter.id).filter(|&id| id > 0).collect();
         if ids.is_empty() {
             return Ok(HashSet::new());
         }
-        let rows = self.rows(Sql::new("SELECT id FROM dead_letters WHERE id IN ").list(ids))?;
-        Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
+        Ok(self
+            .numbers(select("dead_letters", ["id"]).and_where(col("id").is_in(ids)))?
+            .into_iter()
+            .collect())
     }
 }
 
-fn row(id: i64, digest: i64, letter: &Letter) -> [Value; 16] {
+fn row(id: i64, digest: i64, letter: &DeadLetter) -> [(&'static str, Expr); 16] {
     let summary = Summary::of(&letter.record);
     let text = |text: &Option<String>| short(text.as_deref().unwrap_or_default().as_bytes());
     let reason =
         [summary.reason.as_deref(), summary.detail.as_deref()].map(Option::unwrap_or_default).join("\n");
+    let business_id = Contract::of(&letter.record).bytes(Name::BusinessId).unwrap_or_default();
     [
-        id.into(),
-        0.into(),
-        0.into(),
-        letter.time.0.into(),
-        (&*letter.topic).into(),
-        letter.partition.into(),
-        letter.offset.into(),
-        digest.into(),
-        (letter.record.as_bytes().len() as i64).into(),
-        text(&summary.origin),
-        text(&summary.group),
-        text(&summary.cause),
-        short(summary.exception.as_bytes()),
-        short(Contract::of(&letter.record).bytes(Name::BusinessId).unwrap_or_default().trim_ascii()),
-        short(letter.record.key().unwrap_or_default()),
-        (&*reason.to_lowercase()).into(),
+        ("id", id.into()),
+        ("state", 0_i64.into()),
+        ("resolved_at", 0_i64.into()),
+        ("died_at", letter.time.0.into()),
+        ("topic", (&letter.topic).into()),
+        ("log_partition", letter.partition.into()),
+        ("log_offset", letter.offset.into()),
+        ("digest", digest.into()),
+        ("size", (letter.record.as_bytes().len() as i64).into()),
+        ("origin", text(&summary.origin)),
+        ("origin_group", text(&summary.group)),
+        ("cause", text(&summary.cause)),
+        ("exception", short(summary.exception.as_bytes())),
+        ("business_id", short(business_id.trim_ascii())),
+        ("record_key", short(letter.record.key().unwrap_or_default())),
+        ("lowercase_reason", reason.to_lowercase().into()),
     ]
 }
 
 impl Archive {
     /// Deletes the letters that were redriven or discarded before `time`.
     pub(super) fn clear(&mut self, time: Time) -> anyhow::Result<()> {
-        let old = Sql::new("SELECT id FROM dead_letters WHERE resolved_at > 0 AND resolved_at < ? LIMIT ?");
-        let old = old.bind(time.0).bind(BATCH as i64);
-        while !self.db.rows(old.clone())?.is_empty() {
+        let mut old = select("dead_letters", ["id"]);
+        old.and_where(col("resolved_at").between(1_i64, time.0 - 1)).limit(BATCH as u64);
+        while !self.db.rows(&old)?.is_empty() {
             self.db.exclusively(|db| {
-                let ids = db
-                    .rows(old.clone())?
-                    .iter()
-                    .map(|row| row.try_get(0))
-                    .collect::<Result<Vec<i64>, _>>()?;
+                let ids = db.numbers(&old)?;
                 for table in ["dead_letters", "records", "history"].into_iter().filter(|_| !ids.is_empty()) {
-                    db.run(
-                        Sql::new("DELETE FROM ").then(table).then(" WHERE id IN ").list(ids.iter().copied()),
-                    )?;
+                    db.rows(Query::delete().from_table(table).and_where(col("id").is_in(ids.clone())))?;
                 }
                 Ok(())
             })?;

@@ -1,8 +1,8 @@
 //! Checks of the brokers' own settings and clocks.
 
-use super::Severity::{self, Error, Note, Warning};
 use super::facts::Facts;
-use super::{Findings, fault_if};
+use super::findings::Severity::{self, Error, Note, Warning};
+use super::findings::{Findings, fault_if};
 
 /// Skew beyond these shows in the lateness, or outruns the router's read-ahead.
 const NOTICEABLE_SKEW_MS: i64 = 100;

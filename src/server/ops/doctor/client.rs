@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::Severity::{Error, Note, Warning};
-use super::{Fault, Finding, Findings, fault_if};
+use super::findings::Severity::{Error, Note, Warning};
+use super::findings::{Fault, Finding, Findings, fault_if};
 use crate::protocol::headers::value::escape;
 
 /// What frameworks put in front of a client's property.

@@ -44,10 +44,10 @@ fn known<T>(result: Result<T, kafka::Error>) -> Known<T> {
 }
 
 impl Facts {
-    pub fn gather(config: &Config, settings: &Settings) -> Result<Facts, kafka::Error> {
-        let cluster = Cluster::connect(settings)?;
+    pub fn gather(config: &Config, cluster: &Cluster) -> Result<Facts, kafka::Error> {
+        let settings = &cluster.settings;
         let stable = Cluster::stable(settings)?;
-        let inventory = Inventory::take(&cluster, config)?;
+        let inventory = Inventory::take(cluster, config)?;
         // Its first request ends the connection that it was made on.
         stable.layout()?;
         let existing = inventory
@@ -55,12 +55,12 @@ impl Facts {
             .iter()
             .filter_map(|(name, topic)| Some((config.names.tier_of(name)?, name, topic.partitions.len())));
         let tiers = std::thread::scope(|scope| {
-            let (cluster, stable) = (&cluster, &stable);
+            let stable = &stable;
             let reading = existing.map(|(tier, name, partitions)| {
                 let facts = move || TierFacts {
                     members: known(cluster.group_members(name)),
                     held: known(held_up(name, partitions, cluster, stable)),
-                    status: known(survey(tier, partitions, config, settings, cluster)),
+                    status: known(survey(tier, partitions, config, cluster)),
                 };
                 (tier, scope.spawn(facts))
             });

@@ -3,91 +3,20 @@
 mod brokers;
 mod client;
 mod facts;
+mod findings;
 mod tiers;
 mod topics;
 
 pub use client::audit_client;
-use serde::Serialize;
+pub use findings::{Finding, Severity};
 
-use crate::kafka::{self, Settings};
+use crate::kafka::{self, router::Cluster};
 use crate::server::engine::config::Config;
 use facts::Facts;
+use findings::Findings;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    /// Records can be lost, or are held up, as things stand.
-    Error,
-    /// It would take one more fault.
-    Warning,
-    /// It could not be read, so it may be either.
-    Unknown,
-    /// Worth knowing, and often meant.
-    Note,
-    Ok,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Finding {
-    pub check: &'static str,
-    pub severity: Severity,
-    /// The topics, brokers or keys that it is about.
-    pub subjects: Vec<String>,
-    pub message: String,
-    pub fix: Option<String>,
-}
-
-/// The findings so far. Those that differ only in their subject become one.
-#[derive(Default)]
-struct Findings(Vec<Finding>);
-
-/// What is wrong: how badly, why it matters, and what mends it.
-struct Fault(Severity, String, String);
-
-impl Findings {
-    /// Records one check of one subject. `Err` says why it could not be made.
-    fn add(&mut self, check: &'static str, subject: &str, verdict: Result<Option<Fault>, String>) {
-        let (severity, message, fix) = match verdict {
-            Ok(None) => (Severity::Ok, String::new(), None),
-            Ok(Some(Fault(severity, message, fix))) => (severity, message, Some(fix)),
-            Err(why) => (
-                Severity::Unknown,
-                why,
-                Some("allow doctor the ACLs that `retry-router check` lists, or try again".to_owned()),
-            ),
-        };
-        let alike = |found: &&mut Finding| {
-            (found.check, found.severity, &found.message, &found.fix) == (check, severity, &message, &fix)
-        };
-        match self.0.iter_mut().find(alike) {
-            Some(found) => found.subjects.push(subject.to_owned()),
-            None => {
-                self.0.push(Finding { check, severity, subjects: vec![subject.to_owned()], message, fix })
-            }
-        }
-    }
-
-    /// Worst first. A check is ok only if it is so for every subject.
-    fn finish(mut self) -> Vec<Finding> {
-        let troubled: Vec<&str> =
-            self.0.iter().filter(|found| found.severity != Severity::Ok).map(|found| found.check).collect();
-        self.0.retain(|found| found.severity != Severity::Ok || !troubled.contains(&found.check));
-        self.0.sort_by_key(|found| found.severity);
-        self.0
-    }
-}
-
-fn fault_if(
-    wrong: bool,
-    severity: Severity,
-    message: impl Into<String>,
-    fix: impl Into<String>,
-) -> Option<Fault> {
-    wrong.then(|| Fault(severity, message.into(), fix.into()))
-}
-
-pub fn audit_cluster(config: &Config, settings: &Settings) -> Result<Vec<Finding>, kafka::Error> {
-    let facts = Facts::gather(config, settings)?;
+pub fn audit_cluster(config: &Config, cluster: &Cluster) -> Result<Vec<Finding>, kafka::Error> {
+    let facts = Facts::gather(config, cluster)?;
     let mut findings = Findings::default();
     topics::judge(config, &facts, &mut findings);
     brokers::judge(&facts, &mut findings);

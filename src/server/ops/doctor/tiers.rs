@@ -1,8 +1,8 @@
 //! Checks that records are moving.
 
-use super::Severity::Error;
 use super::facts::{Facts, OPEN_TOO_LONG};
-use super::{Findings, fault_if};
+use super::findings::Severity::Error;
+use super::findings::{Findings, fault_if};
 use crate::server::engine::config::Config;
 
 pub fn judge(config: &Config, facts: &Facts, findings: &mut Findings) {

@@ -1,8 +1,8 @@
 //! Checks of the router's topics and its origins.
 
-use super::Severity::{Error, Note, Warning};
 use super::facts::{Facts, Known};
-use super::{Fault, Findings, fault_if};
+use super::findings::Severity::{Error, Note, Warning};
+use super::findings::{Fault, Findings, fault_if};
 use crate::protocol::time::millis;
 use crate::server::engine::config::{Config, Forbidden, Tier};
 use crate::server::ops::topics::{self, Hazard, Role, TopicState, Wanted, wanted};

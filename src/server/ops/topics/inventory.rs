@@ -2,11 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{CLEANUP_POLICY, MAX_MESSAGE_BYTES, MIN_INSYNC_REPLICAS, TIMESTAMP_TYPE};
 use crate::kafka;
 use crate::kafka::router::{Cluster, PartitionState, TopicSettings};
 use crate::server::engine::catalog::{Catalog, TopicFacts};
 use crate::server::engine::config::{Config, Tier};
+
+pub const TIMESTAMP_TYPE: &str = "message.timestamp.type";
+pub const CLEANUP_POLICY: &str = "cleanup.policy";
+pub const RETENTION_MS: &str = "retention.ms";
+pub const RETENTION_BYTES: &str = "retention.bytes";
+pub const MAX_MESSAGE_BYTES: &str = "max.message.bytes";
+pub const MIN_INSYNC_REPLICAS: &str = "min.insync.replicas";
+pub const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
 
 /// The router's own topics and its origins, as far as this principal may see them.
 #[derive(Clone, Debug, Default)]
@@ -39,7 +46,7 @@ impl Inventory {
         let known = |name: &str| self.topics.get(name).and_then(|topic| topic.settings.as_ref());
         let unknown: Vec<&str> =
             layout.topics.keys().map(String::as_str).filter(|name| known(name).is_none()).collect();
-        let mut read = cluster.settings(&unknown)?;
+        let mut read = cluster.topic_settings(&unknown)?;
         let topics = layout.topics.into_iter().map(|(name, partitions)| {
             let settings = read.remove(&name).or_else(|| known(&name).cloned());
             (name, TopicState { partitions, settings })
@@ -107,4 +114,12 @@ impl TopicState {
             max_bytes: self.number(MAX_MESSAGE_BYTES),
         }
     }
+}
+
+pub fn require_topic(cluster: &Cluster, topic: &str) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        cluster.has_topic(topic)?,
+        "{topic} does not exist or may not be seen; create it with `retry-router setup`"
+    );
+    Ok(())
 }

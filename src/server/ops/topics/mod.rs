@@ -7,15 +7,7 @@ mod safety;
 mod wanted;
 
 pub use acls::{Acl, acls};
-pub use inventory::{Inventory, TopicState};
+pub use inventory::*;
 pub use plan::{Change, Plan};
 pub use safety::{Hazard, forgets_timers};
 pub use wanted::{HEADER_ROOM, Role, Wanted, wanted};
-
-pub const TIMESTAMP_TYPE: &str = "message.timestamp.type";
-pub const CLEANUP_POLICY: &str = "cleanup.policy";
-pub const RETENTION_MS: &str = "retention.ms";
-pub const RETENTION_BYTES: &str = "retention.bytes";
-pub const MAX_MESSAGE_BYTES: &str = "max.message.bytes";
-pub const MIN_INSYNC_REPLICAS: &str = "min.insync.replicas";
-pub const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";

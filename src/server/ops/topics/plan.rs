@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::*;
+use super::inventory::*;
+use super::safety::{Hazard, forgets_timers};
+use super::wanted::{Role, Wanted, wanted};
 use crate::kafka;
 use crate::kafka::router::{Cluster, NewTopic};
 use crate::server::engine::config::Config;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::*;
+use super::inventory::*;
 use crate::kafka::router::NewTopic;
 use crate::protocol::time::millis;
 use crate::server::engine::config::{Config, Tier};

@@ -6,7 +6,7 @@ import { $, badge, count, duration, fill, h, sum, svg, terms } from "./dom.js";
 /** @typedef {Series & {rate: number}} Trend A counter, and how much it has lately grown in a second. */
 /**
  * @typedef {Tier & {incoming?: number, returned?: number, p50: string, p99: string,
- *   history: [at: number, waiting: number][]}} Rung `at` runs from 0, the oldest poll, to 1.
+ *   history: [at: number, waiting: number][]}} TierView `at` runs from 0, the oldest poll, to 1.
  */
 
 const WINDOW_MS = 60_000;
@@ -14,15 +14,15 @@ const NONE = "–";
 
 /** @type {{time: number, tiers: Map<string, Tier>, metrics: Map<string, Series>}[]} */
 let polls = [];
-/** @type {Rung[]} */
-let rungs = [];
+/** @type {TierView[]} */
+let views = [];
 
 /**
  * @param {Overview} overview
  * @param {Map<string, Series>} metrics
  * @returns {Trend[]}
  */
-export function showLadder({ tiers, entry, timers }, metrics) {
+export function showTiers({ tiers, entry, timers }, metrics) {
   const time = performance.now();
   polls = polls.filter((poll) => time - poll.time <= WINDOW_MS);
   polls.push({ time, tiers: new Map(tiers.map((tier) => [tier.topic, tier])), metrics });
@@ -34,7 +34,7 @@ export function showLadder({ tiers, entry, timers }, metrics) {
     return { ...series, rate: rate(series.value, first.metrics.get(key)?.value ?? 0) };
   });
 
-  rungs = tiers.map((tier) => {
+  views = tiers.map((tier) => {
     const own = trends.filter(({ labels }) => labels.tier === tier.topic);
     const buckets = own.filter(({ name }) => name === "lateness_seconds_bucket");
     const delivered = own.filter(
@@ -55,7 +55,7 @@ export function showLadder({ tiers, entry, timers }, metrics) {
 
   const exact = tiers.every((tier) => tier.exact);
   const total = (/** @type {"waiting" | "overdue" | "returned"} */ of) =>
-    sum(rungs.map((rung) => rung[of] ?? 0));
+    sum(views.map((view) => view[of] ?? 0));
   const totals = terms([
     ["Waiting", waiting({ exact, waiting: total("waiting") })],
     [
@@ -65,7 +65,7 @@ export function showLadder({ tiers, entry, timers }, metrics) {
     ["Returned*", perSecond(span ? total("returned") : undefined)],
   ]);
   fill($("totals"), ...totals, ...terms(timers ? [["Timers", count(timers.live)]] : []));
-  fill($("tiers"), ...rungs.map((rung) => row(rung, entry)));
+  fill($("tiers"), ...views.map((view) => row(view, entry)));
   draw();
   return trends;
 }
@@ -93,27 +93,27 @@ const waiting = (tier) => `${tier.exact ? "" : "about "}${count(tier.waiting)}`;
 /** @param {Pick<Tier, "exact" | "overdue">} tier */
 const overdue = (tier) => `${tier.exact ? "" : "at least "}${count(tier.overdue)}`;
 
-/** @type {(rung: Rung, entry: string) => Element} */
-function row(rung, entry) {
-  const dueIn = rung.next_due ? Date.parse(rung.next_due) - Date.now() : undefined;
+/** @type {(view: TierView, entry: string) => Element} */
+function row(view, entry) {
+  const dueIn = view.next_due ? Date.parse(view.next_due) - Date.now() : undefined;
   const cells = [
-    waiting(rung),
-    rung.overdue
-      ? badge(`${overdue(rung)}, by up to ${duration(rung.most_overdue_ms)}`, "bad")
-      : overdue(rung),
+    waiting(view),
+    view.overdue
+      ? badge(`${overdue(view)}, by up to ${duration(view.most_overdue_ms)}`, "bad")
+      : overdue(view),
     dueIn === undefined ? NONE : dueIn < 1000 ? "now" : `in ${duration(dueIn)}`,
-    perSecond(rung.incoming),
-    perSecond(rung.returned),
-    rung.p50,
-    rung.p99,
+    perSecond(view.incoming),
+    perSecond(view.returned),
+    view.p50,
+    view.p99,
   ];
   const name = h(
     "th",
     { scope: "row" },
-    h("code", {}, rung.topic),
-    rung.topic === entry && badge("entry", "accent"),
-    !rung.in_table && badge("no longer in the table", "warn"),
-    !rung.exists && badge("topic missing", "bad"),
+    h("code", {}, view.topic),
+    view.topic === entry && badge("entry", "accent"),
+    !view.in_table && badge("no longer in the table", "warn"),
+    !view.exists && badge("topic missing", "bad"),
   );
   return h("tr", {}, name, ...cells.map((cell) => h("td", { class: "number" }, cell)));
 }
@@ -123,9 +123,9 @@ const [HEIGHT, UPPER, FLOOR, LOWER] = [226, 14, 176, 212];
 const [MARGIN, GAP, LEAST_STEP] = [96, 20, 136];
 
 function draw() {
-  if (!rungs.length) return;
-  const step = Math.max(LEAST_STEP, ($("drawing").clientWidth - 2 * MARGIN) / rungs.length);
-  const width = Math.floor(2 * MARGIN + step * rungs.length);
+  if (!views.length) return;
+  const step = Math.max(LEAST_STEP, ($("drawing").clientWidth - 2 * MARGIN) / views.length);
+  const width = Math.floor(2 * MARGIN + step * views.length);
   const middle = (/** @type {number} */ index) => MARGIN + step * (index + 0.5);
   const end = width - MARGIN + 16;
   const picture = svg(
@@ -134,40 +134,40 @@ function draw() {
       width,
       height: HEIGHT,
       role: "img",
-      "aria-label": "The ladder of tiers; the table below has its figures",
+      "aria-label": "The tiers; the table below has its figures",
     },
     svg("text", { x: MARGIN - 26, y: UPPER + 4, "text-anchor": "end" }, "Incoming"),
     svg("text", { x: end + 10, y: LOWER + 4 }, "Returned"),
-    svg("path", { class: "rail", d: `M${MARGIN - 16} ${UPPER}H${middle(rungs.length - 1) - 10}` }),
+    svg("path", { class: "rail", d: `M${MARGIN - 16} ${UPPER}H${middle(views.length - 1) - 10}` }),
     svg("path", { class: "rail", d: `M${middle(0) + 10} ${LOWER}H${end}m-5 -4l5 4l-5 4` }),
-    ...rungs.map((rung, index) => drawStep(rung, middle(index), step - GAP, index / (rungs.length - 1 || 1))),
+    ...views.map((view, index) => drawStep(view, middle(index), step - GAP, index / (views.length - 1 || 1))),
   );
   fill($("drawing"), picture);
 }
 
-/** @type {(rung: Rung, middle: number, width: number, rise: number) => Element} */
-function drawStep(rung, middle, width, rise) {
+/** @type {(view: TierView, middle: number, width: number, rise: number) => Element} */
+function drawStep(view, middle, width, rise) {
   const [left, top] = [-width / 2, 88 - 40 * rise];
-  const most = Math.max(1, ...rung.history.map(([, waiting]) => waiting));
-  const points = rung.history.map(([at, waiting]) => {
+  const most = Math.max(1, ...view.history.map(([, waiting]) => waiting));
+  const points = view.history.map(([at, waiting]) => {
     return `${left + 12 + at * (width - 24)} ${FLOOR - 10 - (waiting / most) * (FLOOR - top - 64)}`;
   });
   const line = `M${points.join("L")}H${-left - 12}`;
   return svg(
     "g",
-    { class: rung.overdue || !rung.exists ? "step troubled" : "step", transform: `translate(${middle})` },
+    { class: view.overdue || !view.exists ? "step troubled" : "step", transform: `translate(${middle})` },
     svg("path", {
-      class: rung.incoming ? "rail busy" : "rail",
+      class: view.incoming ? "rail busy" : "rail",
       d: `M-10 ${UPPER}q10 0 10 10V${top - 3}m-4 -5l4 5l4 -5`,
     }),
-    svg("text", { x: 10, y: (UPPER + top) / 2 + 6 }, rung.incoming !== undefined && perSecond(rung.incoming)),
-    svg("path", { class: rung.returned ? "rail busy" : "rail", d: `M0 ${FLOOR}V${LOWER - 10}q0 10 10 10` }),
-    svg("text", { x: 10, y: FLOOR + 21 }, rung.p99 !== NONE && `${rung.p99} late*`),
+    svg("text", { x: 10, y: (UPPER + top) / 2 + 6 }, view.incoming !== undefined && perSecond(view.incoming)),
+    svg("path", { class: view.returned ? "rail busy" : "rail", d: `M0 ${FLOOR}V${LOWER - 10}q0 10 10 10` }),
+    svg("text", { x: 10, y: FLOOR + 21 }, view.p99 !== NONE && `${view.p99} late*`),
     svg("rect", { x: left, y: top, width, height: FLOOR - top, rx: 10 }),
     svg("path", { class: "area", d: `${line}V${FLOOR - 10}H${left + 12}z` }),
     svg("path", { class: "line", d: line }),
-    svg("text", { class: "delay", x: left + 12, y: top + 23 }, duration(rung.delay_ms)),
-    svg("text", { x: left + 12, y: top + 41 }, rung.exists ? `${waiting(rung)} waiting` : "topic missing"),
+    svg("text", { class: "delay", x: left + 12, y: top + 23 }, duration(view.delay_ms)),
+    svg("text", { x: left + 12, y: top + 41 }, view.exists ? `${waiting(view)} waiting` : "topic missing"),
   );
 }
 

@@ -4,31 +4,32 @@
 //! no consumer group is needed, and any number of routers and commands can do this at once.
 
 use std::collections::{BTreeMap, HashMap};
+use std::mem::take;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use sea_query::{ExprTrait, Query};
 use sqlx::Row;
 use tracing::warn;
 
-use super::archive::text;
-use super::db::Sql;
+use super::db::{col, select, text};
 use super::storing::Batch;
-use super::{Archive, Letter};
+use super::{Archive, DeadLetter};
 use crate::kafka::clock;
-use crate::kafka::router::{Cluster, PartitionState, Read, Reader};
-use crate::kafka::{self, Settings};
+use crate::kafka::router::{Cluster, PartitionState, Read};
+use crate::kafka::{self};
 use crate::protocol::headers::{Contract, Name, value};
 use crate::protocol::record::Fetched;
-use crate::server::daemon::telemetry;
 use crate::server::engine::config::Config;
 
 /// Listing every topic of a large cluster is too much to do in each round.
 const LISTING_LASTS: Duration = Duration::from_secs(10);
 
-pub struct Intake<'a> {
+pub struct Archiver<'a> {
     cluster: &'a Cluster,
-    settings: &'a Settings,
+    /// Is told how many letters were stored, and how many were deleted before they could be.
+    count: fn(u64, u64),
     topics: Vec<Topic>,
     listed: Option<Instant>,
 }
@@ -43,9 +44,9 @@ struct Topic {
 /// By topic, its id, and partition.
 type Positions = HashMap<(String, String, usize), i64>;
 
-impl<'a> Intake<'a> {
-    pub fn new(cluster: &'a Cluster, settings: &'a Settings) -> Intake<'a> {
-        Intake { cluster, settings, topics: Vec::new(), listed: None }
+impl<'a> Archiver<'a> {
+    pub fn new(cluster: &'a Cluster, count: fn(u64, u64)) -> Archiver<'a> {
+        Archiver { cluster, count, topics: Vec::new(), listed: None }
     }
 
     /// Copies all that the topics hold now. One that cannot be read is an error, but holds up no other.
@@ -99,6 +100,8 @@ impl<'a> Intake<'a> {
         archive: &mut Archive,
     ) -> anyhow::Result<()> {
         let (mut unread, mut reached, mut missed) = (BTreeMap::new(), BTreeMap::new(), 0);
+        let mut store =
+            |batch, reached| archive.advance(topic, batch, reached).map(|added| (self.count)(added, 0));
         for (partition, log) in logs {
             let known = positions.get(&(topic.name.clone(), topic.id.clone(), partition)).copied();
             // A log that ends before its position was truncated, and is read again.
@@ -109,13 +112,13 @@ impl<'a> Intake<'a> {
             unread.extend((from < log.end).then_some((partition, from..log.end)));
         }
         if missed > 0 {
-            archive.advance(topic, Batch::default(), std::mem::take(&mut reached))?;
+            store(Batch::default(), take(&mut reached))?;
             warn!(topic = topic.name, count = missed, "dead letters were deleted before they were archived");
-            telemetry::archived(0, missed);
+            (self.count)(0, missed);
         }
         let mut batch = Batch::default();
         if !unread.is_empty() {
-            for read in Reader::new(self.settings, &topic.name)?.scan(unread)? {
+            for read in self.cluster.reader(&topic.name)?.scan(unread)? {
                 match read? {
                     Read::End(partition, position) => {
                         reached.extend(position.map(|position| (partition, position)))
@@ -123,28 +126,24 @@ impl<'a> Intake<'a> {
                     Read::Record(partition, fetched) => {
                         reached.insert(partition, fetched.offset + 1);
                         if batch.push(letter(topic, partition, fetched)) {
-                            archive.advance(
-                                topic,
-                                std::mem::take(&mut batch),
-                                std::mem::take(&mut reached),
-                            )?;
+                            store(take(&mut batch), take(&mut reached))?;
                         }
                     }
                 }
             }
         }
         if !reached.is_empty() {
-            archive.advance(topic, batch, reached)?;
+            store(batch, reached)?;
         }
         Ok(())
     }
 }
 
-fn letter(topic: &Topic, partition: usize, Fetched { offset, timestamp, record }: Fetched) -> Letter {
+fn letter(topic: &Topic, partition: usize, Fetched { offset, timestamp, record }: Fetched) -> DeadLetter {
     let stated = Contract::of(&record).read(Name::DeadLetterTime, value::time).ok().flatten();
     // A time that the calendar does not reach could not be exported.
     let time = stated.filter(|time| time.is_in_calendar()).or(timestamp).unwrap_or_else(clock::wall);
-    Letter {
+    DeadLetter {
         id: 0,
         topic: topic.name.clone(),
         partition: partition as i64,
@@ -158,25 +157,29 @@ fn letter(topic: &Topic, partition: usize, Fetched { offset, timestamp, record }
 impl Archive {
     fn positions(&mut self) -> anyhow::Result<Positions> {
         let rows =
-            self.db.rows(Sql::new("SELECT topic, topic_id, log_partition, next_offset FROM positions"))?;
+            self.db.rows(&select("positions", ["topic", "topic_id", "log_partition", "next_offset"]))?;
         let position =
             |row| Ok(((text(row, 0)?, text(row, 1)?, row.try_get::<i64, _>(2)? as usize), row.try_get(3)?));
         rows.iter().map(position).collect()
     }
 
-    fn advance(&mut self, topic: &Topic, batch: Batch, reached: BTreeMap<usize, i64>) -> anyhow::Result<()> {
+    /// Returns how many letters were new.
+    fn advance(&mut self, topic: &Topic, batch: Batch, reached: BTreeMap<usize, i64>) -> anyhow::Result<u64> {
         let stored = self.db.exclusively(|db| {
-            let old =
-                Sql::new("DELETE FROM positions WHERE topic = ? AND log_partition IN ").bind(&*topic.name);
-            db.run(old.list(reached.keys().map(|&partition| partition as i64)))?;
+            let partitions = col("log_partition").is_in(reached.keys().map(|&partition| partition as i64));
+            let old = col("topic").eq(&topic.name).and(partitions);
+            db.rows(Query::delete().from_table("positions").and_where(old))?;
             let new = reached.iter().map(|(&partition, &offset)| {
-                [(&*topic.name).into(), (partition as i64).into(), (&*topic.id).into(), offset.into()]
+                [
+                    ("topic", (&topic.name).into()),
+                    ("log_partition", (partition as i64).into()),
+                    ("topic_id", (&topic.id).into()),
+                    ("next_offset", offset.into()),
+                ]
             });
-            db.insert("INSERT INTO positions VALUES", new)?;
+            db.insert("positions", new)?;
             db.store(&batch, false)
         });
-        let stored = stored.with_context(|| format!("cannot store the dead letters of {}", topic.name))?;
-        telemetry::archived(stored.added, 0);
-        Ok(())
+        Ok(stored.with_context(|| format!("cannot store the dead letters of {}", topic.name))?.added)
     }
 }

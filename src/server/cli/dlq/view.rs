@@ -5,25 +5,25 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::ensure;
 use serde_json::json;
 
-use super::Desk;
+use super::select::OpenArchive;
 use crate::protocol::record::Record;
-use crate::server::cli::{Outcome, Report, output};
-use crate::server::ops::dead_letters::{Filter, Letter, Stats, Summary, readable};
+use crate::server::cli::output::{self, Outcome, Report};
+use crate::server::ops::dead_letters::{DeadLetter, Filter, Stats, Summary, readable};
 
 const STATS_LINES: usize = 30;
 
 pub(super) fn list(
-    mut desk: Desk,
+    mut open: OpenArchive,
     filter: &Filter,
     limit: usize,
     report: &Report,
 ) -> anyhow::Result<Outcome> {
     if report.json {
-        let (letters, last) = desk.archive.page(filter, limit, Letter::report)?;
+        let (letters, last) = open.archive.page(filter, limit, DeadLetter::report)?;
         output::json(&json!({ "dead_letters": letters, "more": last.is_some() }))?;
-        return Ok(desk.outcome());
+        return Ok(open.outcome());
     }
-    let (rows, last) = desk.archive.page(filter, limit, row)?;
+    let (rows, last) = open.archive.page(filter, limit, row)?;
     match rows.is_empty() {
         true => output::line("No dead letter matches.")?,
         false => output::table(["ID", "DIED", "STATE", "ORIGIN", "KEY", "CAUSE", "REASON"], rows)?,
@@ -31,10 +31,10 @@ pub(super) fn list(
     if let Some(last) = last {
         output::line(format!("\nThere are more: add --up-to {}", last - 1))?;
     }
-    Ok(desk.outcome())
+    Ok(open.outcome())
 }
 
-fn row(letter: &Letter) -> [String; 7] {
+fn row(letter: &DeadLetter) -> [String; 7] {
     let summary = Summary::of(&letter.record);
     let cell = |text: &Option<String>| output::cell(text.as_deref().unwrap_or("-"), 40);
     [
@@ -48,8 +48,8 @@ fn row(letter: &Letter) -> [String; 7] {
     ]
 }
 
-pub(super) fn stats(mut desk: Desk, filter: &Filter, report: &Report) -> anyhow::Result<Outcome> {
-    let stats = desk.archive.stats(filter)?;
+pub(super) fn stats(mut open: OpenArchive, filter: &Filter, report: &Report) -> anyhow::Result<Outcome> {
+    let stats = open.archive.stats(filter)?;
     match (report.json, stats.total) {
         (true, _) => output::json(&stats)?,
         (false, 0) => output::line("No dead letter matches.")?,
@@ -58,7 +58,7 @@ pub(super) fn stats(mut desk: Desk, filter: &Filter, report: &Report) -> anyhow:
             output::line(format!("\n{total} in all."))?;
         }
     }
-    Ok(desk.outcome())
+    Ok(open.outcome())
 }
 
 pub(super) fn print_stats(stats: &Stats) -> io::Result<()> {
@@ -81,15 +81,20 @@ pub(super) fn print_stats(stats: &Stats) -> io::Result<()> {
     Ok(())
 }
 
-pub(super) fn show(mut desk: Desk, id: i64, only_value: bool, report: &Report) -> anyhow::Result<Outcome> {
-    let letter = desk.archive.letter(id)?;
+pub(super) fn show(
+    mut open: OpenArchive,
+    id: i64,
+    only_value: bool,
+    report: &Report,
+) -> anyhow::Result<Outcome> {
+    let letter = open.archive.letter(id)?;
     if only_value {
         ensure!(!io::stdout().is_terminal(), "--value writes raw bytes; send them to a file or a pipe");
         io::stdout().write_all(letter.record.value().unwrap_or_default())?;
     } else if report.json {
         output::json(&letter.full_report())?;
     } else {
-        let Letter { topic, partition, offset, time, .. } = &letter;
+        let DeadLetter { topic, partition, offset, time, .. } = &letter;
         let state = letter.state().as_str();
         output::line(format!(
             "Dead letter {id}, {state}. It died at {time}: {topic} partition {partition} offset {offset}.\n"
@@ -104,7 +109,7 @@ pub(super) fn show(mut desk: Desk, id: i64, only_value: bool, report: &Report) -
             }
         }
     }
-    Ok(desk.outcome())
+    Ok(open.outcome())
 }
 
 pub(super) fn print_record(record: &Record) -> io::Result<()> {

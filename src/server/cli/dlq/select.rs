@@ -1,0 +1,99 @@
+//! What the `dlq` commands share: the archive, caught up, and the flags that select from it.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde_json::from_value;
+use tracing::warn;
+
+use crate::kafka::router::Cluster;
+use crate::protocol::headers::Cause;
+use crate::server::cli::output::Outcome;
+use crate::server::engine::config::Config;
+use crate::server::ops::dead_letters::{Archive, Archiver, Filter, States, TimeBound};
+use crate::server::ops::load::ConfigFile;
+
+const STATES: [&str; 4] = ["open", "redriven", "discarded", "all"];
+
+/// What every command but `import` starts with.
+pub struct OpenArchive {
+    pub config: Config,
+    pub cluster: Cluster,
+    pub archive: Archive,
+    /// The archive could not be caught up, which is a finding. What it has is still of use.
+    behind: bool,
+}
+
+impl OpenArchive {
+    pub fn new(file: &ConfigFile) -> anyhow::Result<OpenArchive> {
+        let (config, cluster) = file.connect()?;
+        let mut archive = Archive::open(&config)?;
+        let trouble = Archiver::new(&cluster, |_, _| {}).catch_up(&mut archive, &config).err();
+        if let Some(error) = &trouble {
+            warn!(reason = format!("{error:#}"), "the archive may lack the newest dead letters");
+        }
+        Ok(OpenArchive { config, cluster, archive, behind: trouble.is_some() })
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        Outcome::findings_if(self.behind)
+    }
+}
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Filters")]
+pub struct FilterArgs {
+    /// The topic that it was to return to
+    #[arg(long, value_name = "TOPIC")]
+    origin: Option<String>,
+    /// The consumer group that failed
+    #[arg(long)]
+    group: Option<String>,
+    /// Why the router gave up
+    #[arg(long, value_parser = PossibleValuesParser::new(Cause::ALL.map(Cause::as_str)))]
+    cause: Option<String>,
+    /// A line of `dlq stats`
+    #[arg(long, value_name = "TEXT")]
+    exception: Option<String>,
+    /// Text in failure_reason or dead_letter_detail, in any case
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Its business_id header
+    #[arg(long, value_name = "ID")]
+    business_id: Option<String>,
+    /// Its key
+    #[arg(long)]
+    key: Option<String>,
+    /// It died at or after this: RFC 3339, a date in UTC, or an age like 2h
+    #[arg(long, value_name = "TIME")]
+    since: Option<TimeBound>,
+    /// It died before this
+    #[arg(long, value_name = "TIME")]
+    until: Option<TimeBound>,
+    /// [default: open; for export, all]
+    #[arg(long, value_parser = PossibleValuesParser::new(STATES).try_map(|name| from_value::<States>(name.into())))]
+    state: Option<States>,
+    /// Its id is at most this
+    #[arg(long, value_name = "ID")]
+    up_to: Option<i64>,
+}
+
+impl FilterArgs {
+    pub fn select(self, id: Option<i64>) -> Filter {
+        let FilterArgs { origin, group, cause, exception, reason, business_id, key, .. } = self;
+        let FilterArgs { since, until, state, up_to, .. } = self;
+        Filter {
+            origin,
+            group,
+            cause,
+            exception,
+            reason,
+            business_id,
+            key,
+            since,
+            until,
+            state,
+            up_to,
+            id,
+            before: None,
+        }
+    }
+}
