@@ -44,8 +44,8 @@ pub(super) struct Context {
     group: String,
     wake: Arc<dyn Fn() + Send + Sync>,
     events: Mutex<VecDeque<GroupEvent>>,
-    /// The rebalance that librdkafka is waiting for an answer to: whether it assigns, and what.
-    rebalance: Mutex<Option<(bool, Vec<TopicPartition>)>>,
+    /// The rebalances that librdkafka is waiting for an answer to: whether each assigns, and what.
+    rebalances: Mutex<Vec<(bool, Vec<TopicPartition>)>>,
     /// The commits that librdkafka has yet to answer, oldest first.
     commits: Mutex<VecDeque<RequestId>>,
     /// The last poll served a callback, so its `None` does not mean that the queue is empty.
@@ -64,7 +64,7 @@ impl GroupConsumer {
             group: config.get("group.id").unwrap_or_default().to_owned(),
             wake: Arc::new(wake.clone()),
             events: Mutex::default(),
-            rebalance: Mutex::default(),
+            rebalances: Mutex::default(),
             commits: Mutex::default(),
             served: false.into(),
             closing: false.into(),
@@ -125,7 +125,7 @@ impl GroupConsumer {
                 };
                 // A pause outlives the assignment that made it.
                 self.inner.resume(&starts()).ok();
-                lock(&context.rebalance).take();
+                lock(&context.rebalances).retain(|(assigns, _)| !assigns);
                 answer(&self.inner, true, &starts())
             }
             GroupAction::Commit(id, commits) => {
@@ -135,10 +135,11 @@ impl GroupConsumer {
                 }
                 Ok(())
             }
-            GroupAction::Release { .. } => {
-                let revoked = lock(&context.rebalance).take_if(|(assigns, _)| !*assigns);
-                revoked.map_or(Ok(()), |(_, partitions)| answer(&self.inner, false, &bare_list(&partitions)))
-            }
+            GroupAction::Release { partitions, .. } => lock(&context.rebalances)
+                .extract_if(.., |(assigns, revoked)| {
+                    !*assigns && revoked.iter().all(|it| partitions.contains(it))
+                })
+                .try_for_each(|(_, revoked)| answer(&self.inner, false, &bare_list(&revoked))),
             GroupAction::CommitAgain | GroupAction::Drain(_) | GroupAction::Close => Ok(()),
         };
         answered.map_err(|error| Error::request(format!("rebalance the group {}", context.group), error))
@@ -161,9 +162,9 @@ impl Drop for GroupConsumer {
                 std::thread::sleep(Duration::from_millis(2));
             }
             inner.context().closing.store(true, Relaxed);
-            let unanswered = lock(&inner.context().rebalance).take();
-            unanswered
-                .inspect(|(assigns, partitions)| drop(answer(&inner, *assigns, &bare_list(partitions))));
+            for (assigns, partitions) in lock(&inner.context().rebalances).drain(..) {
+                answer(&inner, assigns, &bare_list(&partitions)).ok();
+            }
             drop((inner, closed));
         });
     }
@@ -254,7 +255,7 @@ impl ConsumerContext for Context {
         if self.closing.load(Relaxed) {
             return drop(answer(consumer, assigns, &bare_list(&partitions)));
         }
-        *lock(&self.rebalance) = Some((assigns, partitions.clone()));
+        lock(&self.rebalances).push((assigns, partitions.clone()));
         self.push(match assigns {
             true => GroupEvent::Assigned(partitions),
             false if consumer.assignment_lost() => GroupEvent::Lost(partitions),

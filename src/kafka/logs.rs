@@ -37,7 +37,6 @@ macro_rules! throttled {
         }
     }};
 }
-#[cfg(feature = "server")]
 pub(crate) use throttled;
 
 pub fn log(level: RDKafkaLogLevel, facility: &str, message: &str) {

@@ -18,6 +18,7 @@ use super::partition::{Job, Partition};
 use super::{Consumer, Failure, Message};
 use crate::client::Error;
 use crate::client::bucket::Bucket;
+use crate::kafka::logs::throttled;
 use crate::kafka::state::{COMMIT_INTERVAL, GroupAction, GroupEvent, LAST_COMMIT, Membership, Progress};
 use crate::kafka::{ConsumerEvent, GroupConsumer, PartitionQueue, Wakeup, clock};
 
@@ -228,10 +229,10 @@ impl Driver {
                 ConsumerEvent::Group(event) => {
                     match &event {
                         GroupEvent::Committed(_, Err(error)) => {
-                            warn!(%error, "a commit failed, and is tried again")
+                            throttled!(warn, %error, "a commit failed, and is tried again")
                         }
                         GroupEvent::CommitsRead(_, Err(error)) => {
-                            warn!(%error, "cannot read the group's commits; trying again")
+                            throttled!(warn, %error, "cannot read the group's commits; trying again")
                         }
                         GroupEvent::Lost(_) => warn!("dropped from the group; joining again"),
                         _ => self.has_joined = true,
@@ -246,6 +247,10 @@ impl Driver {
                 }
             }
         }
+        let draining = self.lanes.partitions().filter(|partition| partition.draining);
+        let progress = draining.map(|partition| Progress::of(partition.running > 0, partition.uncommitted));
+        let next = self.group.advance(now, || progress.min().unwrap_or(Progress::Done));
+        self.follow_group(&mut cancel_calls)?;
         let mut commit_at =
             self.group.commit_time(self.lanes.partitions().any(|partition| partition.uncommitted));
         if commit_at.take_if(|at| *at <= now).is_some() {
@@ -253,10 +258,6 @@ impl Driver {
                 self.group.begin_commit(self.lanes.partitions().filter_map(Partition::take_checkpoint), now);
             self.consumer.execute(GroupAction::Commit(id, commits)).map_err(Error::of)?;
         }
-        let draining = self.lanes.partitions().filter(|partition| partition.draining);
-        let progress = draining.map(|partition| Progress::of(partition.running > 0, partition.uncommitted));
-        let next = self.group.advance(now, || progress.min().unwrap_or(Progress::Done));
-        self.follow_group(&mut cancel_calls)?;
         Ok(next.into_iter().chain(commit_at).min().map(|next| next.since(now)))
     }
 

@@ -115,8 +115,8 @@ impl Membership {
 
     pub fn handle(&mut self, event: GroupEvent, now: Tick) {
         match event {
-            // Closing the consumer answers it.
-            GroupEvent::Assigned(_) if self.stopping => {}
+            // The last release, or closing the consumer, answers these.
+            GroupEvent::Assigned(_) | GroupEvent::Revoked { .. } if self.stopping => {}
             GroupEvent::Assigned(partitions) if partitions.is_empty() => self.assign(Vec::new()),
             GroupEvent::Assigned(partitions) => self.assigning = Some((partitions, None, now)),
             GroupEvent::CommitsRead(id, read) => {
@@ -136,7 +136,15 @@ impl Membership {
                 self.drain(partitions, now);
             }
             GroupEvent::Lost(partitions) => {
-                (self.joined, self.assigning) = (false, None);
+                self.joined = false;
+                // A deleted topic is lost by itself, and the rest of an assignment still stands.
+                if let Some((assigning, asked, at)) = &mut self.assigning {
+                    assigning.retain(|it| !partitions.contains(it));
+                    (*asked, *at) = (None, now);
+                }
+                self.draining
+                    .iter_mut()
+                    .for_each(|(draining, _)| draining.retain(|it| !partitions.contains(it)));
                 self.release(partitions, true);
             }
             GroupEvent::Committed(id, outcome) => {
@@ -159,6 +167,8 @@ impl Membership {
     }
 
     /// Does what is due, and says when to call it again. `progress` is asked only during a drain.
+    ///
+    /// Call it before beginning a commit, because a release waits until none is under way.
     pub fn advance(&mut self, now: Tick, progress: impl FnOnce() -> Progress) -> Option<Tick> {
         if let Some((partitions, asked, at)) = self.assigning.as_mut().filter(|(.., at)| *at <= now) {
             self.requests += 1;
@@ -179,6 +189,7 @@ impl Membership {
             if now < deadline {
                 self.draining = Some((partitions, deadline));
             } else {
+                self.actions.extend(self.committing.map(|_| GroupAction::CommitAgain));
                 self.release(partitions.into_iter().collect(), false);
                 self.actions.extend(self.stopping.then_some(GroupAction::Close));
             }
@@ -271,5 +282,56 @@ impl Membership {
     /// Whether a commit can say which records are finished beyond its offset.
     pub fn takes_metadata(&self) -> bool {
         !self.metadata_refused
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DRAIN: Duration = Duration::from_secs(3);
+
+    fn of(topic: &str) -> TopicPartition {
+        TopicPartition { topic: topic.into(), partition: 0 }
+    }
+
+    fn actions(group: &mut Membership, now: Tick, progress: Progress) -> Vec<GroupAction> {
+        group.advance(now, || progress);
+        std::iter::from_fn(|| group.poll_action()).collect()
+    }
+
+    fn owning(topic: &str) -> (Membership, Tick) {
+        let mut group = Membership::new(DRAIN);
+        group.assign(vec![(of(topic), None)]);
+        group.poll_action();
+        (group, Tick::default())
+    }
+
+    #[test]
+    fn a_deleted_topic_leaves_the_assignment_of_another_standing() {
+        let (mut group, now) = owning("deleted");
+        group.handle(GroupEvent::Assigned(vec![of("kept")]), now);
+        group.handle(GroupEvent::Lost(vec![of("deleted")]), now);
+        let release = GroupAction::Release { partitions: vec![of("deleted")], lost: true };
+        let read = GroupAction::ReadCommits(1, vec![of("kept")]);
+        assert_eq!(actions(&mut group, now, Progress::Done), [release, read]);
+    }
+
+    #[test]
+    fn a_revocation_does_not_prolong_a_stop() {
+        let (mut group, now) = owning("orders");
+        group.stop(now);
+        group.handle(GroupEvent::Revoked { partitions: vec![of("orders")], eager: false }, now + DRAIN / 2);
+        assert_eq!(actions(&mut group, now + DRAIN, Progress::Working).last(), Some(&GroupAction::Close));
+    }
+
+    #[test]
+    fn a_release_with_its_last_commit_unanswered_counts_as_uncommitted() {
+        let (mut group, now) = owning("orders");
+        group.handle(GroupEvent::Revoked { partitions: vec![of("orders")], eager: false }, now);
+        group.begin_commit([], now);
+        assert_eq!(actions(&mut group, now, Progress::Done), [GroupAction::Drain(vec![of("orders")])]);
+        let release = GroupAction::Release { partitions: vec![of("orders")], lost: false };
+        assert_eq!(actions(&mut group, now + DRAIN, Progress::Done), [GroupAction::CommitAgain, release]);
     }
 }

@@ -71,7 +71,7 @@ impl Ledger {
         self.position = self.position.max(position);
     }
 
-    /// The same for an owner that claims whatever it reads, and has this many records unfinished.
+    /// Whether a commit can take in another record, for an owner that claims whatever it reads.
     pub fn may_read(&self, unfinished: usize) -> bool {
         unfinished < MAX_RUNS || self.position - self.finished.floor() < MAX_WIDTH
     }

@@ -11,7 +11,7 @@ use super::leader_session::LeaderSession;
 use crate::kafka::clock;
 use crate::kafka::logs::throttled;
 use crate::kafka::router::{Cluster, TierConsumer};
-use crate::kafka::state::{ErrorClass, GroupAction, Membership, Progress};
+use crate::kafka::state::{ErrorClass, GroupAction, GroupEvent, Membership, Progress};
 use crate::kafka::{ConsumerEvent, lock};
 use crate::protocol::time::Time;
 use crate::server::daemon::telemetry;
@@ -148,7 +148,12 @@ fn follow(consumer: &mut TierConsumer, group: &mut Membership) -> anyhow::Result
         }
         match consumer.poll() {
             None => return Ok(changed),
-            Some(ConsumerEvent::Group(event)) => group.handle(event, clock::tick()),
+            Some(ConsumerEvent::Group(event)) => {
+                if let GroupEvent::CommitsRead(_, Err(error)) = &event {
+                    throttled!(warn, "cannot take the timers, and tries again: {error}");
+                }
+                group.handle(event, clock::tick());
+            }
             Some(ConsumerEvent::Record(partition, _)) => consumer.pause(partition),
             Some(ConsumerEvent::Error(error)) => ensure!(error.class != ErrorClass::Fatal, error),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::core::TierState;
 use super::{Action, Core, Report, TierPartition};
 use crate::kafka::state::{
-    Commits, GroupAction, GroupEvent, LAST_COMMIT, Membership, Progress, RequestId, TopicPartition,
+    Commits, GroupAction, GroupEvent, LAST_COMMIT, Membership, OVERDUE, Progress, RequestId, TopicPartition,
 };
 use crate::protocol::ledger::Checkpoint;
 use crate::protocol::time::Tick;
@@ -64,18 +64,19 @@ impl Core {
 
     /// Commits and releases what is ready for it, and says when to look again.
     pub(super) fn advance_groups(&mut self, now: Tick) -> Option<Tick> {
-        let mut next = if self.is_transactional() { self.transact(now) } else { None };
+        let mut next = None;
         for tier in self.tiers.keys().copied().collect::<Vec<_>>() {
-            let commit = if self.is_transactional() { None } else { self.commit(tier, now) };
             let read = self.retry_reading(tier, now);
             let draining = self.partitions.range(TierPartition::all_of(tier)).filter(|(_, it)| it.draining);
             let progress =
                 || draining.map(|(_, partition)| partition.progress()).min().unwrap_or(Progress::Done);
             let group = self.tiers.get_mut(&tier).and_then(|state| state.group.advance(now, progress));
             self.follow_group(tier);
+            let commit = if self.is_transactional() { None } else { self.commit(tier, now) };
             next = [next, commit, read, group, self.review_tiers.then_some(now)].into_iter().flatten().min();
         }
-        next
+        let transaction = if self.is_transactional() { self.transact(now) } else { None };
+        next.into_iter().chain(transaction).min()
     }
 
     fn commit(&mut self, tier: Tier, now: Tick) -> Option<Tick> {
@@ -85,7 +86,7 @@ impl Core {
         }
         let (id, commits) = self.begin_commit(tier, now)?;
         self.actions.push_back(Action::Group(tier, GroupAction::Commit(id, commits)));
-        None
+        Some(now + OVERDUE)
     }
 
     /// When the tier's next commit may be made, if it has anything to commit.

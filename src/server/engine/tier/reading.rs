@@ -111,7 +111,7 @@ impl Core {
         }
     }
 
-    /// What the log throttles, as learnt apart from reading it.
+    /// What the log holds, as learnt apart from reading it.
     pub fn handle_log(&mut self, source: TierPartition, offsets: Range<i64>, now: Time) {
         if self.position(source).is_some_and(|position| position < offsets.start) {
             // The consumer may have fetched below the new start, and must not hand that over.

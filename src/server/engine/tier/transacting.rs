@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::window::Buffered;
 use super::{Action, Core, TierPartition, Transaction};
-use crate::kafka::state::{GroupEvent, ProducerKind, RequestError};
+use crate::kafka::state::{GroupEvent, OVERDUE, ProducerKind, RequestError};
 use crate::protocol::time::{Tick, Time};
 use crate::server::engine::config::Table;
 
@@ -76,6 +76,7 @@ impl Core {
             self.transactions.open = Some((now, commits.iter().map(|&(tier, (id, _))| (tier, id)).collect()));
             let commits = commits.into_iter().map(|(tier, (_, commits))| (tier, commits)).collect();
             self.actions.push_back(Action::Transact(Transaction { producer, writes, commits }));
+            next.push(now + OVERDUE);
         }
         next.into_iter().min()
     }

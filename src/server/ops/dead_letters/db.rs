@@ -70,6 +70,7 @@ impl Db {
         };
         self.fetch(values.into_iter().fold(sqlx::query(AssertSqlSafe(text)), |query, value| match value {
             Value::BigInt(number) => query.bind(number),
+            Value::Int(number) => query.bind(number.map(i64::from)),
             Value::BigUnsigned(limit) => query.bind(limit.map(u64::cast_signed)),
             Value::String(text) => query.bind(text.map(String::into_bytes)),
             Value::Bytes(bytes) => query.bind(bytes),
@@ -96,9 +97,12 @@ impl Db {
 
     /// A transaction that has the archive's one write lock, so that it need not think of any other.
     pub fn exclusively<T>(&mut self, work: impl FnOnce(&mut Db) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        // So that a panic does not leave the lock with a connection in the pool.
+        let reusable = std::mem::take(&mut self.reusable);
         self.fetch("BEGIN")?;
         let result = self.fetch("UPDATE archive SET next_id = next_id").and_then(|_| work(self));
         let ended = self.fetch(if result.is_ok() { "COMMIT" } else { "ROLLBACK" });
+        self.reusable = reusable && result.is_ok() && ended.is_ok();
         result.and_then(|value| ended.map(|_| value))
     }
 
