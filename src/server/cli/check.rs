@@ -36,13 +36,13 @@ pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
     let (config, _) = file.load()?;
     let timers = (config.max_timers > 0).then(|| config.names.timers());
     let summary = Summary {
-        entry: config.names.tier(config.table.entry),
+        entry: config.entry_topic(),
         origins: config.origins.entries(),
         schedule: schedule(&config.policies.fallback, &config),
         policies: config.policies.listed.iter().map(|policy| summarise(policy, &config)).collect(),
         warnings: config.warnings(),
         topics: wanted(&config, None),
-        groups: config.table.levels.iter().map(|&tier| config.names.tier(tier)).chain(timers).collect(),
+        groups: config.tier_topics().chain(timers).collect(),
         acls: acls(&config),
     };
     if report.json {

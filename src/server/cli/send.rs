@@ -47,8 +47,7 @@ pub struct Args {
 pub fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
     let (config, settings) = file.load()?;
     let record = args.record();
-    let entry =
-        if args.timer.is_some() { config.names.timers() } else { config.names.tier(config.table.entry) };
+    let entry = if args.timer.is_some() { config.names.timers() } else { config.entry_topic() };
     let now = clock::wall();
     let arrival = Entry { tier: config.table.entry, time: now, ..Entry::default() };
     let routed = if args.timer.is_some() {

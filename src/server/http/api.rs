@@ -94,7 +94,7 @@ async fn overview(State(console): State<Console>) -> Answer {
     let mut report = report.map_err(|error| ApiError(StatusCode::UNPROCESSABLE_ENTITY, error))?;
     let config = console.config.borrow();
     report["prefix"] = json!(config.names.prefix);
-    report["entry"] = json!(config.names.tier(config.table.entry));
+    report["entry"] = json!(config.entry_topic());
     report["guarantee"] = json!(config.guarantee);
     report["problem"] = json!(console.health.ready().err());
     report["archive"] = json!(config.archive.named);
@@ -136,8 +136,7 @@ async fn show(State(console): State<Console>, Path(id): Path<i64>) -> Answer {
 async fn preview(State(console): State<Console>, body: Posted<Selection>) -> Answer {
     let Json(Selection { mut filter }) = body?;
     let work = move |console: &Console, config: &Config| {
-        let (stats, entry) =
-            (console.archive(config)?.preview(&mut filter)?, config.names.tier(config.table.entry));
+        let (stats, entry) = (console.archive(config)?.preview(&mut filter)?, config.entry_topic());
         let bounds = json!({ "up_to": filter.up_to, "since": filter.since, "until": filter.until });
         Ok(json!({ "count": stats.total, "exceptions": stats.exceptions, "bounds": bounds, "entry": entry }))
     };

@@ -50,8 +50,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     }
     // Never dropped: clients that are still closing would log its end as an outage.
     let mock = ManuallyDrop::new(MockCluster::new(1)?);
-    let tiers = config.table.levels.iter().map(|&tier| config.names.tier(tier));
-    for topic in tiers.chain([
+    for topic in config.tier_topics().chain([
         ORIGIN.to_owned(),
         config.names.dead_letters(ORIGIN),
         traffic::ORIGIN.to_owned(),
@@ -120,7 +119,7 @@ fn show(config: &Config, settings: &Settings, health: &Health, stay: bool) -> an
     });
     output::table(["RETRY", "DELAY", "RECORDS", "SHORTEST", "MEDIAN", "LONGEST"], rows)?;
     if stay {
-        let (brokers, entry) = (settings.brokers(), config.names.tier(config.table.entry));
+        let (brokers, entry) = (settings.brokers(), config.entry_topic());
         output::line(format!(
             "\nThe stand-in broker stays at {brokers} until Ctrl-C. Write to {entry} with the header origin_topic={ORIGIN}."
         ))?;

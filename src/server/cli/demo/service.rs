@@ -49,7 +49,7 @@ pub fn run(config: &Config, settings: &Settings, deadline: Instant) -> anyhow::R
         producer: Producer::new(&settings.router_producer(ProducerKind::Shared, None), move |_, outcome| {
             failure.send(outcome).unwrap_or(())
         })?,
-        entry: config.names.tier(config.table.entry),
+        entry: config.entry_topic(),
         started: Instant::now(),
         open: HashMap::new(),
         gaps: vec![Vec::new(); config.table.levels.len()],

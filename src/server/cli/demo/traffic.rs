@@ -24,7 +24,7 @@ const TROUBLES: [(u64, u64, &str); 4] = [
 /// Makes payments and fails some of them, until the process ends.
 pub fn run(config: &Config, settings: &Settings) -> anyhow::Result<()> {
     let producer = Producer::new(&settings.router_producer(ProducerKind::Shared, None), |_, _| {})?;
-    let (entry, reader) = (config.names.tier(config.table.entry), Reader::new(settings, ORIGIN)?);
+    let (entry, reader) = (config.entry_topic(), Reader::new(settings, ORIGIN)?);
     reader.start((0..PARTITIONS).map(|partition| (partition, 0)))?;
     for number in 1000_u64.. {
         let sign = if trouble(number).is_some_and(|(times, _)| times == 0) { "-" } else { "" };

@@ -83,7 +83,7 @@ pub(super) fn redrive(file: &ConfigFile, all: RedriveArgs) -> anyhow::Result<Out
         }
     }
     let takes = output::duration(Duration::from_secs(stats.total.div_ceil(rate.get().into())));
-    let entry = open.config.names.tier(open.config.table.entry);
+    let entry = open.config.entry_topic();
     let plan = format!("Send {} back through {entry}, at {rate} a second ({takes})", stats.total);
     let OpenArchive { config, cluster, archive, .. } = &mut open;
     let work = |report: Reporter<'_>| redrive.run(archive, config, cluster, report);

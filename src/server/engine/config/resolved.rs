@@ -45,6 +45,15 @@ pub struct TopicDefaults {
 }
 
 impl Config {
+    pub fn entry_topic(&self) -> String {
+        self.names.tier(self.table.entry)
+    }
+
+    /// The topics of the table's tiers, shortest first.
+    pub fn tier_topics(&self) -> impl Iterator<Item = String> {
+        self.table.levels.iter().map(|&tier| self.names.tier(tier))
+    }
+
     /// Whether records may return to `topic`.
     pub fn allows(&self, topic: &str, catalog: &Catalog) -> Result<(), Forbidden> {
         if self.names.is_own(topic) {

@@ -134,8 +134,7 @@ impl TimerIndex {
         if is_new && self.live() >= limit {
             return Err(format!("No more timers may be live: max_timers is {limit}."));
         }
-        let tiers = config.table.levels.iter().map(|&tier| config.names.tier(tier));
-        let limits = tiers.chain([config.names.timers()]);
+        let limits = config.tier_topics().chain([config.names.timers()]);
         match limits.filter_map(|topic| Some((catalog.get(&topic)?.1.max_bytes?, topic))).min() {
             Some((most, topic)) if record.as_bytes().len() + GROWTH > most => Err(format!(
                 "A timer must fit {topic} without compression and with 1 KiB to spare; its max.message.bytes is {most}."

@@ -54,7 +54,7 @@ impl Redrive {
         mut report: impl FnMut(&Progress) -> bool,
     ) -> anyhow::Result<Progress> {
         self.check()?;
-        let sender = Sender::new(config.names.tier(config.table.entry), cluster)?;
+        let sender = Sender::new(config.entry_topic(), cluster)?;
         let size = (self.rate.get() as usize / BATCHES_A_SECOND).clamp(1, BATCH);
         let (mut cursor, mut progress) =
             (self.filter.cursor(Order::OldestFirst, usize::MAX), Progress::default());

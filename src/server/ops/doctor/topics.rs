@@ -58,8 +58,7 @@ pub fn judge(config: &Config, facts: &Facts, findings: &mut Findings) {
         Ok(fault_if(open, Warning, "whoever can write to a tier can write to almost any topic", fix)),
     );
 
-    let entry_partitions =
-        existing.get(&config.names.tier(config.table.entry)).map(|entry| entry.partitions.len());
+    let entry_partitions = existing.get(&config.entry_topic()).map(|entry| entry.partitions.len());
     let tiers = existing.iter().filter(|(name, _)| config.names.tier_of(name).is_some());
     let tier_bytes = tiers.filter_map(|(_, tier)| tier.number::<i64>(topics::MAX_MESSAGE_BYTES)).max();
     for (name, state) in existing {

@@ -33,7 +33,7 @@ impl Pattern {
 
 pub fn acls(config: &Config) -> Vec<Acl> {
     let own = Pattern::Prefixed(format!("{}_", config.names.prefix));
-    let entry = Pattern::Literal(config.names.tier(config.table.entry));
+    let entry = Pattern::Literal(config.entry_topic());
     let create: &[&str] = if config.topics.create { &["Create"] } else { &[] };
     let manage = ["Create", "Describe", "DescribeConfigs", "Alter", "AlterConfigs"];
     let write = ["Write", "DescribeConfigs"];

@@ -66,8 +66,7 @@ impl Inventory {
 
     /// The first tier of the table that has no topic.
     pub fn missing_tier(&self, config: &Config) -> Option<String> {
-        let mut names = config.table.levels.iter().map(|&tier| config.names.tier(tier));
-        names.find(|name| !self.topics.contains_key(name))
+        config.tier_topics().find(|name| !self.topics.contains_key(name))
     }
 
     pub fn missing_for_timers(&self, config: &Config) -> Option<String> {
