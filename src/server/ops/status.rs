@@ -69,18 +69,9 @@ pub fn status(
     let partitions =
         |tier| inventory.topics.get(&config.names.tier(tier)).map_or(0, |topic| topic.partitions.len());
     // Every commit is read before any log's end, so that no hop slips between two tiers.
-    let surveys =
-        in_parallel(inventory.tiers(config), |tier| Survey::start(tier, partitions(tier), config, cluster))?;
-    in_parallel(surveys, |survey| survey.finish(config, cluster, depth, visit))
-}
-
-pub fn survey(
-    tier: Tier,
-    partitions: usize,
-    config: &Config,
-    cluster: &Cluster,
-) -> Result<TierStatus, kafka::Error> {
-    Survey::start(tier, partitions, config, cluster)?.finish(config, cluster, Depth::USUAL, &|_, _| {})
+    let scans: Result<Vec<TierScan<'_>>, kafka::Error> =
+        in_parallel(inventory.tiers(config), |tier| TierScan::start(tier, partitions(tier), config, cluster));
+    in_parallel(scans?, |scan| scan.finish(depth, visit))
 }
 
 /// As `--json` and the console show it.
@@ -105,10 +96,11 @@ pub fn report(tiers: &[TierStatus], paused: &Pauses, timers: Option<&Summary>, c
     json!({ "tiers": tiers.collect::<Vec<_>>(), "paused": paused, "timers": timers })
 }
 
-fn in_parallel<T: Send, U: Send>(
+/// Gives each item a thread, and collects the results in their order.
+pub fn in_parallel<T: Send, U: Send, C: FromIterator<U>>(
     items: impl IntoIterator<Item = T>,
-    work: impl Fn(T) -> Result<U, kafka::Error> + Sync,
-) -> Result<Vec<U>, kafka::Error> {
+    work: impl Fn(T) -> U + Sync,
+) -> C {
     std::thread::scope(|scope| {
         let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
         threads.into_iter().map(|thread| thread.join().expect("reading a tier does not panic")).collect()
@@ -117,7 +109,9 @@ fn in_parallel<T: Send, U: Send>(
 
 /// The time, the commits and the logs are read in this order, so that no record finished meanwhile
 /// looks overdue, and no commit too far on.
-struct Survey {
+pub struct TierScan<'a> {
+    config: &'a Config,
+    cluster: &'a Cluster,
     status: TierStatus,
     reader: Reader,
     now: Time,
@@ -152,26 +146,21 @@ impl TierStatus {
     }
 }
 
-impl Survey {
-    fn start(
+impl<'a> TierScan<'a> {
+    pub fn start(
         tier: Tier,
         partitions: usize,
-        config: &Config,
-        cluster: &Cluster,
-    ) -> Result<Survey, kafka::Error> {
+        config: &'a Config,
+        cluster: &'a Cluster,
+    ) -> Result<Self, kafka::Error> {
         let in_table = config.table.levels.contains(&tier);
         let status = TierStatus { tier, in_table, exists: partitions > 0, ..TierStatus::default() };
         let (reader, now) = (cluster.reader(&config.names.tier(tier))?, clock::wall());
-        Ok(Survey { status, now, commits: reader.commits(0..partitions)?, reader })
+        Ok(TierScan { config, cluster, status, now, commits: reader.commits(0..partitions)?, reader })
     }
 
-    fn finish(
-        mut self,
-        config: &Config,
-        cluster: &Cluster,
-        depth: Depth,
-        visit: Visitor<'_>,
-    ) -> Result<TierStatus, kafka::Error> {
+    pub fn finish(mut self, depth: Depth, visit: Visitor<'_>) -> Result<TierStatus, kafka::Error> {
+        let (config, cluster) = (self.config, self.cluster);
         let topic = config.names.tier(self.status.tier);
         let partitions: Vec<_> = self.commits.iter().map(|(it, _)| (topic.clone(), it.partition)).collect();
         let (mut logs, mut ranges) = (Vec::new(), BTreeMap::new());

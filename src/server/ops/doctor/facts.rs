@@ -10,7 +10,7 @@ use crate::kafka::{self, Settings, Writer};
 use crate::protocol::record::Record;
 use crate::protocol::time::Time;
 use crate::server::engine::config::{Config, Tier};
-use crate::server::ops::status::{TierStatus, survey};
+use crate::server::ops::status::{Depth, TierScan, TierStatus, in_parallel};
 use crate::server::ops::topics::Inventory;
 
 /// A transaction that stays open for this long is holding its partition up.
@@ -54,21 +54,12 @@ impl Facts {
             .topics
             .iter()
             .filter_map(|(name, topic)| Some((config.names.tier_of(name)?, name, topic.partitions.len())));
-        let tiers = std::thread::scope(|scope| {
-            let stable = &stable;
-            let reading = existing.map(|(tier, name, partitions)| {
-                let facts = move || TierFacts {
-                    members: known(cluster.group_members(name)),
-                    held: known(held_up(name, partitions, cluster, stable)),
-                    status: known(survey(tier, partitions, config, cluster)),
-                };
-                (tier, scope.spawn(facts))
-            });
-            let reading: Vec<_> = reading.collect();
-            reading
-                .into_iter()
-                .map(|(tier, thread)| (tier, thread.join().expect("reading a tier does not panic")))
-                .collect()
+        let tiers: BTreeMap<Tier, TierFacts> = in_parallel(existing, |(tier, name, partitions)| {
+            let members = known(cluster.group_members(name));
+            let held = known(held_up(name, partitions, cluster, &stable));
+            let scan = TierScan::start(tier, partitions, config, cluster);
+            let status = known(scan.and_then(|scan| scan.finish(Depth::USUAL, &|_, _| {})));
+            (tier, TierFacts { members, held, status })
         });
         let skews = skews(config, settings, &inventory);
         let brokers = inventory.brokers.iter().map(|&id| {
