@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::findings::Severity::{Error, Note, Warning};
-use super::findings::{Fault, Finding, Findings, fault_if};
+use super::findings::Severity::{self, Error, Note, Warning};
+use super::findings::{Fault, Finding, Findings, Verdict, fault_if};
 use crate::protocol::headers::value::escape;
 
 /// What frameworks put in front of a client's property.
@@ -33,22 +33,13 @@ impl Properties {
         })
     }
 
-    /// Judges a property that has a few right values, and a default that `unset` describes.
-    fn choice(
-        &self,
-        key: &str,
-        right: &[&str],
-        wrong: &str,
-        unset: Option<Fault>,
-    ) -> Result<Option<Fault>, String> {
-        Ok(self.get(key)?.map_or(unset, |value| {
-            fault_if(
-                !right.contains(&value),
-                Error,
-                format!("{key}={} {wrong}", escape(value.as_bytes())),
-                format!("{key}={}", right[0]),
-            )
-        }))
+    /// Judges a property that has a few right values, of which the first is advised. `unset` says how
+    /// bad its default is, and why.
+    fn choice(&self, key: &str, right: &[&str], wrong: &str, unset: (Severity, &str)) -> Verdict {
+        let fix = format!("{key}={}", right[0]);
+        let Some(value) = self.get(key)? else { return Ok(Some(Fault(unset.0, unset.1.to_owned(), fix))) };
+        let message = format!("{key}={} {wrong}", escape(value.as_bytes()));
+        Ok(fault_if(!right.contains(&value), Error, message, fix))
     }
 }
 
@@ -83,7 +74,7 @@ pub fn audit_client(pairs: Vec<(String, String)>) -> Result<Vec<Finding>, &'stat
         judge_consumer(&all, &mut findings);
     }
     let mut findings = findings.finish();
-    for finding in findings.iter_mut().filter(|finding| finding.severity == super::Severity::Unknown) {
+    for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Unknown) {
         finding.fix = Some("write the value itself in a copy of the file, and check that".to_owned());
     }
     Ok(findings)
@@ -96,25 +87,14 @@ fn plain(key: &str) -> String {
 }
 
 fn judge_producer(all: &Properties, findings: &mut Findings) {
-    let unset = fault_if(true, Note, "acks is not set, and Java clients before 3.0 default to 1", "acks=all");
-    findings.add(
-        "acks",
-        "acks",
-        all.choice("acks", &["all", "-1"], "counts a hand-over as done before the replicas have it", unset),
-    );
+    let wrong = "counts a hand-over as done before the replicas have it";
+    let unset = "acks is not set, and Java clients before 3.0 default to 1";
+    findings.add("acks", "acks", all.choice("acks", &["all", "-1"], wrong, (Note, unset)));
 
     let key = "enable.idempotence";
-    let unset = fault_if(
-        true,
-        Warning,
-        "it is not set, and is off in librdkafka and in Java clients before 3.0",
-        "enable.idempotence=true",
-    );
-    findings.add(
-        "idempotence",
-        key,
-        all.choice(key, &["true"], "lets a resent hand-over be duplicated", unset),
-    );
+    let wrong = "lets a resent hand-over be duplicated";
+    let unset = "it is not set, and is off in librdkafka and in Java clients before 3.0";
+    findings.add("idempotence", key, all.choice(key, &["true"], wrong, (Warning, unset)));
 
     let retries = all.number("retries", i64::MAX).and_then(|retries| {
         let brief = retries < 10 || (1..30_000).contains(&all.number("delivery.timeout.ms", 0)?);
@@ -144,33 +124,17 @@ fn judge_producer(all: &Properties, findings: &mut Findings) {
 fn judge_consumer(all: &Properties, findings: &mut Findings) {
     let key = "enable.auto.commit";
     let wrong = "can commit a record before it is processed or handed over";
-    let unset = fault_if(
-        true,
-        Warning,
-        format!("it is not set, and unless a framework turns it off it {wrong}"),
-        "enable.auto.commit=false",
-    );
+    let unset = format!("it is not set, and unless a framework turns it off it {wrong}");
+    let verdict = all.choice(key, &["false"], wrong, (Warning, unset.as_str()));
     // librdkafka commits only what the application has stored, if it is told not to store by itself.
     let stores_by_hand = all.get("enable.auto.offset.store") == Ok(Some("false"));
-    findings.add(
-        "auto_commit",
-        key,
-        if stores_by_hand { Ok(None) } else { all.choice(key, &["false"], wrong, unset) },
-    );
+    findings.add("auto_commit", key, if stores_by_hand { Ok(None) } else { verdict });
 
     let key = "auto.offset.reset";
+    let right = ["earliest", "smallest", "beginning", "none", "error"];
     let wrong = "skips records whenever the group has no valid offset";
-    let unset = fault_if(
-        true,
-        Warning,
-        format!("it is not set, and the default {wrong}"),
-        "auto.offset.reset=earliest",
-    );
-    findings.add(
-        "offset_reset",
-        key,
-        all.choice(key, &["earliest", "smallest", "beginning", "none", "error"], wrong, unset),
-    );
+    let unset = format!("it is not set, and the default {wrong}");
+    findings.add("offset_reset", key, all.choice(key, &right, wrong, (Warning, unset.as_str())));
 
     let poll = all.number("max.poll.interval.ms", 300_000).and_then(|interval| {
         let each = interval / all.number("max.poll.records", 500)?.max(1);

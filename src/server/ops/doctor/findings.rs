@@ -33,9 +33,12 @@ pub struct Findings(Vec<Finding>);
 /// What is wrong: how badly, why it matters, and what mends it.
 pub struct Fault(pub Severity, pub String, pub String);
 
+/// What one check found. `Err` says why it could not be made.
+pub type Verdict = Result<Option<Fault>, String>;
+
 impl Findings {
-    /// Records one check of one subject. `Err` says why it could not be made.
-    pub fn add(&mut self, check: &'static str, subject: &str, verdict: Result<Option<Fault>, String>) {
+    /// Records one check of one subject.
+    pub fn add(&mut self, check: &'static str, subject: &str, verdict: Verdict) {
         let (severity, message, fix) = match verdict {
             Ok(None) => (Severity::Ok, String::new(), None),
             Ok(Some(Fault(severity, message, fix))) => (severity, message, Some(fix)),

@@ -2,7 +2,7 @@
 
 use super::facts::{Facts, Known};
 use super::findings::Severity::{Error, Note, Warning};
-use super::findings::{Fault, Findings, fault_if};
+use super::findings::{Fault, Findings, Verdict, fault_if};
 use crate::protocol::time::millis;
 use crate::server::engine::config::{Config, Forbidden, Tier};
 use crate::server::ops::topics::{self, Hazard, Role, TopicState, Wanted, wanted};
@@ -105,8 +105,6 @@ pub fn judge(config: &Config, facts: &Facts, findings: &mut Findings) {
         add("under_replicated", Ok(topic.under_replicated()));
     }
 }
-
-type Verdict = Known<Option<Fault>>;
 
 impl Topic<'_> {
     fn setting(&self, key: &str) -> Known<&str> {
