@@ -1,7 +1,7 @@
 //! Checks of the router's topics and its origins.
 
 use super::facts::{Facts, Known};
-use super::findings::Severity::{Error, Note, Warning};
+use super::findings::Severity::{self, Error, Note, Warning};
 use super::findings::{Fault, Findings, Verdict, fault_if};
 use crate::protocol::time::millis;
 use crate::server::engine::config::{Config, Forbidden, Tier};
@@ -21,6 +21,13 @@ struct Topic<'a> {
 pub fn judge(config: &Config, facts: &Facts, findings: &mut Findings) {
     let existing = &facts.inventory.topics;
     let all_wanted = wanted(config, Some(&facts.inventory));
+    let mut require = |name: &str, severity: Severity, message: &str, fix: &str| {
+        findings.add(
+            "missing_topic",
+            name,
+            Ok(fault_if(!existing.contains_key(name), severity, message, fix)),
+        );
+    };
     for Wanted { topic, role } in &all_wanted {
         let (severity, message) = match role {
             Role::Tier => (Error, "the tier does not exist, or may not be seen"),
@@ -35,20 +42,12 @@ pub fn judge(config: &Config, facts: &Facts, findings: &mut Findings) {
                 (Warning, "it does not exist or may not be seen, so the shared dead-letter topic is used")
             }
         };
-        findings.add(
-            "missing_topic",
-            &topic.name,
-            Ok(fault_if(!existing.contains_key(&topic.name), severity, message, SETUP)),
-        );
+        require(&topic.name, severity, message, SETUP);
     }
     for origin in &config.origins.named {
         let fix = format!("kafka-topics.sh --bootstrap-server {} --create --topic {origin}", facts.bootstrap);
         let message = "the origin does not exist or may not be seen, so its records are undeliverable";
-        findings.add(
-            "missing_topic",
-            origin,
-            Ok(fault_if(!existing.contains_key(origin), Error, message, fix)),
-        );
+        require(origin, Error, message, &fix);
     }
     let open = config.origins.patterns.iter().any(|glob| glob.bytes().all(|byte| byte == b'*'));
     let fix = "list them in the configuration: origins = [\"orders\", \"payments.*\"]";
@@ -198,20 +197,16 @@ impl Topic<'_> {
 
     fn compacted_origin(&self, allowed: Result<(), Forbidden>) -> Verdict {
         self.setting(topics::CLEANUP_POLICY)?;
-        Ok(match allowed {
-            Ok(()) => fault_if(
-                self.state.is_compacted(),
-                Warning,
-                "it is compacted, so a late retry overwrites a newer value",
-                "remove it from `origins`",
-            ),
-            Err(_) => fault_if(
-                true,
+        let (severity, message, fix) = match allowed {
+            Ok(()) => (Warning, "so a late retry overwrites a newer value", "remove it from `origins`"),
+            Err(_) => (
                 Note,
-                "it is compacted, so the glob that matches it does not make it an origin",
+                "so the glob that matches it does not make it an origin",
                 "if it should be one, list it by name in `origins`",
             ),
-        })
+        };
+        let wrong = allowed.is_err() || self.state.is_compacted();
+        Ok(fault_if(wrong, severity, format!("it is compacted, {message}"), fix))
     }
 
     fn thin_replication(&self) -> Option<Fault> {
