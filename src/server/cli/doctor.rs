@@ -7,6 +7,7 @@ use clap::ValueHint;
 use serde_json::json;
 
 use super::output::{self, Outcome, Report};
+use crate::server::engine::config::MAX_FILE_BYTES;
 use crate::server::ops::doctor::{Finding, Severity, audit_client, audit_cluster};
 use crate::server::ops::load::{ConfigFile, read_limited};
 
@@ -37,7 +38,7 @@ pub fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
 
 fn audit_file(path: &Path) -> anyhow::Result<Vec<Finding>> {
     let mut pairs = Vec::new();
-    let bytes = read_limited(path)?;
+    let bytes = read_limited(path, MAX_FILE_BYTES)?;
     java_properties::PropertiesIter::new(&bytes[..]).read_into(|key, value| pairs.push((key, value)))?;
     audit_client(pairs).map_err(anyhow::Error::msg)
 }

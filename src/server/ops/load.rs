@@ -31,7 +31,7 @@ impl ConfigFile {
 
     pub fn read(&self) -> anyhow::Result<String> {
         let path = self.path.display();
-        let bytes = read_limited(&self.path)
+        let bytes = read_limited(&self.path, MAX_FILE_BYTES)
             .with_context(|| format!("cannot read {path} (--config names the configuration)"))?;
         String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
@@ -56,10 +56,11 @@ impl ConfigFile {
     }
 }
 
-pub fn read_limited(path: &Path) -> anyhow::Result<Vec<u8>> {
+/// `limit` is in bytes, and a whole number of MiB.
+pub fn read_limited(path: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= MAX_FILE_BYTES, "it is larger than 1 MiB, which is the limit");
+    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= limit, "it is larger than {} MiB, which is the limit", limit >> 20);
     Ok(bytes)
 }
 

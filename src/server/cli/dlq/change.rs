@@ -1,14 +1,12 @@
 //! `dlq redrive` and `discard`: preview, confirm, and apply with a progress bar.
 
-use std::fs::File;
-use std::io::Read;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -20,9 +18,9 @@ use crate::protocol::audit_note::AuditNote;
 use crate::server::cli::output::{self, Outcome, Report};
 use crate::server::engine::route::RedriveOptions;
 use crate::server::ops::dead_letters::{self, Action, DEFAULT_RATE, Filter, Progress, Redrive, Stats};
-use crate::server::ops::load::ConfigFile;
+use crate::server::ops::load::{ConfigFile, read_limited};
 
-const MAX_VALUE: u64 = 10 << 20;
+const MAX_VALUE: usize = 10 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,8 +64,9 @@ pub struct RedriveArgs {
 
 pub(super) fn redrive(file: &ConfigFile, all: RedriveArgs) -> anyhow::Result<Outcome> {
     let RedriveArgs { rate, drop_expiry, value_file, to, args } = all;
-    let value =
-        value_file.map(|path| read_value(&path).with_context(|| format!("cannot read {}", path.display())));
+    let value = value_file.map(|path| {
+        read_limited(&path, MAX_VALUE).with_context(|| format!("cannot read {}", path.display()))
+    });
     let options = RedriveOptions { drop_expiry, to, value: value.transpose()? };
     let (filter, note) = args.checked(Action::Redrive)?;
     let mut redrive = Redrive { filter, note, rate, options };
@@ -100,13 +99,6 @@ pub(super) fn discard(file: &ConfigFile, args: Args) -> anyhow::Result<Outcome> 
     let work = |report: Reporter<'_>| dead_letters::discard(&mut open.archive, &filter, &note, report);
     let complete = args.apply(&plan, "discarded", &stats, &filter, work)?;
     Ok(if complete { open.outcome() } else { Outcome::Findings })
-}
-
-fn read_value(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_VALUE + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_VALUE, "it is larger than 10 MiB, which is the limit");
-    Ok(bytes)
 }
 
 type Reporter<'a> = &'a dyn Fn(&Progress) -> bool;
