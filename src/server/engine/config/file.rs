@@ -93,12 +93,12 @@ impl Config {
             policies: PolicyReader { file_text, table: &table, names: &names, max_delay }
                 .read(&file.policy)?,
             max_delay,
-            max_timers: file_text.number("max_timers", file.max_timers, 0..=MAX_TIMERS)?.unwrap_or(0),
+            max_timers: file_text.number("max_timers", &file.max_timers, 0..=MAX_TIMERS)?.unwrap_or(0),
             memory: file_text.memory(file.memory.as_ref())?,
             topics: TopicDefaults {
                 create: file.topics.create.unwrap_or(true),
-                partitions: file_text.number("partitions", file.topics.partitions, 1..=10_000)?.unwrap_or(6),
-                replication: file_text.number("replication", file.topics.replication, 1..=32)?,
+                partitions: file_text.number("partitions", &file.topics.partitions, 1..=10_000)?.unwrap_or(6),
+                replication: file_text.number("replication", &file.topics.replication, 1..=32)?,
             },
             dead_letter_retention: match &file.dead_letters.retention {
                 Some(text) => file_text.duration("retention", text, LONG_TIME)?,
@@ -228,22 +228,6 @@ impl FileText<'_> {
         size.and_then(|size: ByteSize| size.as_u64().try_into().ok()).ok_or_else(|| {
             self.error(text.span(), "`memory` takes a size from 1MiB to 64GiB, like \"64MiB\"")
         })
-    }
-
-    fn number(
-        self,
-        key: &str,
-        number: Option<Spanned<i64>>,
-        range: RangeInclusive<usize>,
-    ) -> Result<Option<usize>, ConfigError> {
-        let Some(number) = number else { return Ok(None) };
-        match usize::try_from(*number.get_ref()) {
-            Ok(value) if range.contains(&value) => Ok(Some(value)),
-            _ => Err(self.error(
-                number.span(),
-                format!("`{key}` takes a number from {} to {}", range.start(), range.end()),
-            )),
-        }
     }
 
     fn listen(self, text: Option<&Text>) -> Result<SocketAddr, ConfigError> {

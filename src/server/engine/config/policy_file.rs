@@ -67,7 +67,8 @@ impl PolicyReader<'_> {
 
     fn policy(&self, section: &PolicySection) -> Result<Policy, ConfigError> {
         let origin = section.origin.get_ref().trim();
-        let retries = section.retries.as_ref().map(|retries| self.retries(retries)).transpose()?;
+        let retries = self.file_text.number("retries", &section.retries, 0..=MAX_RETRIES as usize)?;
+        let retries = retries.map(|count| count as u64);
         let (delays, usual_retries) = match (&section.delays, &section.backoff) {
             (Some(list), None) => self.list(list, retries)?,
             (None, Some(backoff)) => self.backoff(backoff, retries)?,
@@ -90,12 +91,6 @@ impl PolicyReader<'_> {
             max_age: max_age.transpose()?,
             max_rate: self.number("max_rate", &section.max_rate, 0.001..=1e6, "it is deliveries a second")?,
             return_to: section.return_to.as_ref().map(|text| self.return_to(text)).transpose()?,
-        })
-    }
-
-    fn retries(&self, retries: &Spanned<i64>) -> Result<u64, ConfigError> {
-        u64::try_from(*retries.get_ref()).ok().filter(|&count| count <= MAX_RETRIES).ok_or_else(|| {
-            self.file_text.error(retries.span(), format!("`retries` takes a number from 0 to {MAX_RETRIES}"))
         })
     }
 

@@ -34,6 +34,20 @@ impl FileText<'_> {
         ConfigError { line: Some(self.line(span)), message: message.into() }
     }
 
+    pub(super) fn number(
+        self,
+        key: &str,
+        number: &Option<Spanned<i64>>,
+        range: RangeInclusive<usize>,
+    ) -> Result<Option<usize>, ConfigError> {
+        let Some(number) = number else { return Ok(None) };
+        let (least, most) = (range.start(), range.end());
+        match usize::try_from(*number.get_ref()) {
+            Ok(value) if range.contains(&value) => Ok(Some(value)),
+            _ => Err(self.error(number.span(), format!("`{key}` takes a number from {least} to {most}"))),
+        }
+    }
+
     pub(super) fn duration(
         self,
         key: &str,
