@@ -17,6 +17,18 @@ pub struct Report {
     pub json: bool,
 }
 
+impl Report {
+    /// A line for people, which `--json` leaves out.
+    pub fn line(&self, text: impl Display) -> io::Result<()> {
+        if self.json { Ok(()) } else { line(text) }
+    }
+
+    /// Ends a command that changes something: with `value` for `--json`, or else with its [`ending`].
+    pub fn end(&self, value: &impl Serialize, changes: bool, dry_run: bool) -> io::Result<()> {
+        if self.json { json(value) } else { ending(changes, dry_run) }
+    }
+}
+
 /// How a command that did not fail ended.
 #[derive(Clone, Copy)]
 pub enum Outcome {

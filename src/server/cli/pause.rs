@@ -43,32 +43,24 @@ pub fn run(file: &ConfigFile, args: &Args, note: Option<AuditNote>) -> anyhow::R
     // A slip of the finger during an outage must not look like success.
     let doubtful = before.is_none() && !cluster.has_topic(origin)?;
     let changes = pausing || before.is_some();
-    if !args.report.json {
-        let wait = output::duration(config.table.pause_wait());
-        output::text(&match (pausing, &before) {
-            (true, None) => format!(
-                "pause {origin}: its records use no retries, and hop every {wait} until it is resumed"
-            ),
-            (true, Some(pause)) => format!("pause {origin} anew; it was paused {pause}"),
-            (false, Some(pause)) => {
-                format!("resume {origin}, paused {pause}; its records flow within {wait}")
-            }
-            (false, None) => format!("{origin} is not paused"),
-        })?;
-        if doubtful {
-            output::line(format!("finding: {origin} does not exist or may not be seen; check the name"))?;
+    let wait = output::duration(config.table.pause_wait());
+    args.report.line(output::printable(&match (pausing, &before) {
+        (true, None) => {
+            format!("pause {origin}: its records use no retries, and hop every {wait} until it is resumed")
         }
+        (true, Some(pause)) => format!("pause {origin} anew; it was paused {pause}"),
+        (false, Some(pause)) => format!("resume {origin}, paused {pause}; its records flow within {wait}"),
+        (false, None) => format!("{origin} is not paused"),
+    }))?;
+    if doubtful {
+        args.report.line(format!("finding: {origin} does not exist or may not be seen; check the name"))?;
     }
-    if changes && !args.dry_run {
+    let applied = changes && !args.dry_run;
+    if applied {
         change.store(&cluster)?;
     }
-    if args.report.json {
-        let applied = changes && !args.dry_run;
-        output::json(
-            &json!({ "origin": origin, "paused": pausing, "was_paused": before.is_some(), "applied": applied }),
-        )?;
-    } else {
-        output::ending(changes, args.dry_run)?;
-    }
+    let json =
+        json!({ "origin": origin, "paused": pausing, "was_paused": before.is_some(), "applied": applied });
+    args.report.end(&json, changes, args.dry_run)?;
     Ok(Outcome::findings_if(doubtful))
 }

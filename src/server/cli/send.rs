@@ -69,9 +69,7 @@ pub fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
             format!("returns to {topic} in {}", output::duration(routed.note.due.since(now)))
         }
     };
-    if !args.report.json {
-        output::line(format!("write one record to {entry}; it {fate}"))?;
-    }
+    args.report.line(format!("write one record to {entry}; it {fate}"))?;
     if !args.dry_run {
         let cluster = Cluster::connect(&settings)?;
         require_topic(&cluster, &entry)?;

@@ -103,20 +103,15 @@ fn cancel(args: &Cancel, config: &Config, cluster: &Cluster) -> anyhow::Result<O
     if due.is_none() {
         config.allows(origin, &Catalog::default()).map_err(|why| anyhow!("{origin} {why}"))?;
     }
-    if !args.report.json {
-        let state = due.map_or("no router knows of it, but it may have just been armed".to_owned(), |due| {
-            format!("it is due {}", output::due(due, clock::wall()))
-        });
-        output::text(&format!("cancel the timer {id} of {origin}; {state}"))?;
-    }
+    let state = due.map_or("no router knows of it, but it may have just been armed".to_owned(), |due| {
+        format!("it is due {}", output::due(due, clock::wall()))
+    });
+    args.report.line(output::printable(&format!("cancel the timer {id} of {origin}; {state}")))?;
     if !args.dry_run {
         output::confirm("Cancel it?", args.yes)?;
         cluster.write(&config.names.timers(), Some(0), &record)?;
     }
-    if args.report.json {
-        output::json(&json!({ "origin": origin, "id": id, "due": due, "written": !args.dry_run }))?;
-    } else {
-        output::ending(true, args.dry_run)?;
-    }
+    let json = json!({ "origin": origin, "id": id, "due": due, "written": !args.dry_run });
+    args.report.end(&json, true, args.dry_run)?;
     Ok(Outcome::Fine)
 }

@@ -61,16 +61,11 @@ pub(super) fn import(
     let stored = from.read(|lines| dead_letters::import(&mut archive, lines, *dry_run));
     let stored = stored.with_context(|| format!("cannot import {from}"))?;
     let changes = stored.added + stored.updated > 0;
-    if report.json {
-        let mut report = json!(stored);
-        report["applied"] = json!(changes && !dry_run);
-        output::json(&report)?;
-    } else {
-        let (added, updated, unchanged) = (stored.added, stored.updated, stored.unchanged);
-        output::line(format!(
-            "{added} new, {updated} with a longer history, {unchanged} in the archive already."
-        ))?;
-        output::ending(changes, *dry_run)?;
-    }
+    let (added, updated, unchanged) = (stored.added, stored.updated, stored.unchanged);
+    report
+        .line(format!("{added} new, {updated} with a longer history, {unchanged} in the archive already."))?;
+    let mut json = json!(stored);
+    json["applied"] = json!(changes && !dry_run);
+    report.end(&json, changes, *dry_run)?;
     Ok(Outcome::Fine)
 }
