@@ -47,7 +47,7 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<Outcome> {
         return Ok(Outcome::findings_if(!found.gaps.is_empty()));
     }
     let waiting = found.waiting.iter().map(|waiting| {
-        let left = output::duration(Duration::from_secs(waiting.due.since(clock::wall()).as_secs()));
+        let left = output::seconds(waiting.due.since(clock::wall()));
         let place = format!("{} partition {} offset {}", waiting.topic, waiting.partition, waiting.offset);
         row(place, waiting.state, format!("due {} (in {left})", waiting.due), &waiting.summary)
     });
@@ -66,15 +66,7 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<Outcome> {
 }
 
 fn row(place: String, state: &str, when: String, summary: &Summary) -> [String; 7] {
-    let cell = |text: &Option<String>| output::cell(text.as_deref().unwrap_or("-"), 40);
+    let [origin, key] = [&summary.origin, &summary.key].map(output::optional_cell);
     let retry = summary.retry_count.unwrap_or(0).to_string();
-    [
-        place,
-        state.to_owned(),
-        cell(&summary.origin),
-        cell(&summary.key),
-        retry,
-        when,
-        output::cell(summary.why(), 60),
-    ]
+    [place, state.to_owned(), origin, key, retry, when, output::cell(summary.why(), 60)]
 }

@@ -102,6 +102,11 @@ pub fn cell(text: &str, width: usize) -> String {
     printable(&start) + if start.len() < text.trim_end().len() { "..." } else { "" }
 }
 
+/// The same for a key or a header, which a record may lack.
+pub fn optional_cell(text: &Option<String>) -> String {
+    cell(text.as_deref().unwrap_or("-"), 40)
+}
+
 /// Asks on the terminal, unless `--yes` has answered.
 pub fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
     if !yes {

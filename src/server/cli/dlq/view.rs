@@ -36,16 +36,9 @@ pub(super) fn list(
 
 fn row(letter: &DeadLetter) -> [String; 7] {
     let summary = Summary::of(&letter.record);
-    let cell = |text: &Option<String>| output::cell(text.as_deref().unwrap_or("-"), 40);
-    [
-        letter.id.to_string(),
-        letter.time.to_string(),
-        letter.state().as_str().to_owned(),
-        cell(&summary.origin),
-        cell(&summary.key),
-        cell(&summary.cause),
-        output::cell(summary.why(), 60),
-    ]
+    let [origin, key, cause] = [&summary.origin, &summary.key, &summary.cause].map(output::optional_cell);
+    let (state, why) = (letter.state().as_str().to_owned(), output::cell(summary.why(), 60));
+    [letter.id.to_string(), letter.time.to_string(), state, origin, key, cause, why]
 }
 
 pub(super) fn stats(mut open: OpenArchive, filter: &Filter, report: &Report) -> anyhow::Result<Outcome> {
