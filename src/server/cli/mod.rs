@@ -5,7 +5,6 @@ mod demo;
 mod dlq;
 mod doctor;
 mod find;
-mod logs;
 mod output;
 mod pause;
 mod schedule;
@@ -14,7 +13,7 @@ mod setup;
 mod status;
 mod timers;
 
-use std::io::{self, Write};
+use std::io::{IsTerminal, Write, stderr};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -22,12 +21,12 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand, ValueHint};
 use tracing::Level;
+use tracing_subscriber::EnvFilter;
 
 use crate::kafka::router::Cluster;
 use crate::server::daemon::{Daemon, Watched};
 use crate::server::http::Health;
 use crate::server::ops::load::ConfigFile;
-use logs::{LogFormat, start_logging};
 use output::{Outcome, Report};
 
 /// Delayed retries for Kafka: failed records wait in tiers and return to their topic when due.
@@ -86,12 +85,18 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
 /// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
     match Cli::parse().execute() {
         Ok(outcome) => ExitCode::from(outcome as u8),
         Err(error) => {
-            writeln!(io::stderr(), "error: {}", output::printable(&format!("{error:#}"))).ok();
+            writeln!(stderr(), "error: {}", output::printable(&format!("{error:#}"))).ok();
             ExitCode::from(2)
         }
     }
@@ -122,6 +127,19 @@ impl Cli {
                 Ok(Outcome::Fine)
             }
         }
+    }
+}
+
+/// At the `chosen` level, or else as `RUST_LOG` says, or else at the `usual` one.
+fn start_logging(format: LogFormat, chosen: Option<Level>, usual: Level) {
+    let filter = EnvFilter::builder().with_default_directive(chosen.unwrap_or(usual).into());
+    let filter = if chosen.is_some() { filter.parse_lossy("") } else { filter.from_env_lossy() };
+    // A log that cannot be written must not stop the routing.
+    let logs =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).log_internal_errors(false);
+    match format {
+        LogFormat::Text => logs.with_target(false).with_ansi(stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
     }
 }
 
