@@ -10,7 +10,7 @@ use crate::server::ops::load::ConfigFile;
 use crate::server::ops::topics::{Acl, Role, Wanted, acls, wanted};
 
 #[derive(Serialize)]
-struct Summary<'a> {
+struct ConfigSummary<'a> {
     entry: String,
     origins: Vec<&'a str>,
     schedule: Vec<Retry>,
@@ -35,7 +35,7 @@ struct PolicySummary<'a> {
 pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
     let (config, _) = file.load()?;
     let timers = (config.max_timers > 0).then(|| config.names.timers());
-    let summary = Summary {
+    let summary = ConfigSummary {
         entry: config.entry_topic(),
         origins: config.origins.entries(),
         schedule: schedule(&config.policies.fallback, &config),
@@ -67,7 +67,7 @@ fn summarise<'a>(policy: &'a Policy, config: &Config) -> PolicySummary<'a> {
     }
 }
 
-fn print(summary: &Summary<'_>, config: &Config) -> std::io::Result<()> {
+fn print(summary: &ConfigSummary<'_>, config: &Config) -> std::io::Result<()> {
     output::line(format!(
         "Applications write failures to {}. Origins: {}\n",
         summary.entry,

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::output::{self, Outcome, Report};
 use crate::protocol::audit_note::AuditNote;
 use crate::server::ops::load::ConfigFile;
-use crate::server::ops::pauses::{self, Change};
+use crate::server::ops::pauses::{self, PauseChange};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +38,7 @@ pub fn pause(file: &ConfigFile, PauseArgs { args, by, reason }: PauseArgs) -> an
 pub fn run(file: &ConfigFile, args: &Args, note: Option<AuditNote>) -> anyhow::Result<Outcome> {
     let (config, cluster) = file.connect()?;
     let (origin, pausing) = (args.origin.trim(), note.is_some());
-    let change = Change::new(origin, note, &config)?;
+    let change = PauseChange::new(origin, note, &config)?;
     let before = pauses::read(&cluster, &config.names)?.remove(origin);
     // A slip of the finger during an outage must not look like success.
     let doubtful = before.is_none() && !cluster.has_topic(origin)?;

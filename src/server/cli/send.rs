@@ -58,7 +58,7 @@ pub fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
     } else {
         admit(&record, arrival, &config, &Catalog::default(), now)
     };
-    let fate = match routed.cause {
+    let effect = match routed.cause {
         Some(Cause::Malformed | Cause::ForbiddenOrigin) => {
             let detail = Contract::of(&routed.record).bytes(Name::DeadLetterDetail).unwrap_or_default();
             bail!("{} Nothing was written.", String::from_utf8_lossy(detail));
@@ -69,7 +69,7 @@ pub fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
             format!("returns to {topic} in {}", output::duration(routed.note.due.since(now)))
         }
     };
-    args.report.line(format!("write one record to {entry}; it {fate}"))?;
+    args.report.line(format!("write one record to {entry}; it {effect}"))?;
     if !args.dry_run {
         let cluster = Cluster::connect(&settings)?;
         require_topic(&cluster, &entry)?;

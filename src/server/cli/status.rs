@@ -5,13 +5,13 @@ use crate::kafka::clock;
 use crate::server::ops::load::ConfigFile;
 use crate::server::ops::pauses;
 use crate::server::ops::status::{self, Depth, OVERDUE_AFTER, TierStatus};
-use crate::server::ops::timers::Summary;
+use crate::server::ops::timers::TimerStatus;
 
 pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
     let (config, cluster) = file.connect()?;
     let tiers = status::status(&config, &cluster, Depth::USUAL, &|_, _| {})?;
     let paused = pauses::read(&cluster, &config.names)?;
-    let timers = Summary::read(&cluster, &config.names)?;
+    let timers = TimerStatus::read(&cluster, &config.names)?;
     let behind = timers.as_ref().map(|timers| timers.behind).filter(|&behind| behind > OVERDUE_AFTER);
     let name = |status: &TierStatus| config.names.tier(status.tier);
     if report.json {
@@ -32,7 +32,7 @@ pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
             };
             output::line(format!("\n{} is not in the table, and {advice}.{written}", name(status)))?;
         }
-        if let Some(Summary { live, .. }) = timers {
+        if let Some(TimerStatus { live, .. }) = timers {
             let unread = |behind| {
                 format!(" {} has not been read for {}.", config.names.timers(), output::seconds(behind))
             };

@@ -28,7 +28,7 @@ use crate::server::engine::route::RedriveOptions;
 use crate::server::ops::dead_letters::{
     self, Archive, ArchivePool, Bytes, DEFAULT_RATE, DeadLetter, Filter, Progress, Redrive,
 };
-use crate::server::ops::pauses::Change;
+use crate::server::ops::pauses::PauseChange;
 
 const PAGE: usize = 50;
 const MAX_BODY: usize = 16 << 20;
@@ -106,7 +106,7 @@ async fn pause(State(console): State<Console>, body: Posted<Pausing>, pausing: b
     let work = move |Console { cluster, survey, .. }: &Console, config: &Config| {
         ensure!(note.is_some() || !pausing, "a pause needs `by` and `reason`");
         let origin = origin.trim();
-        Change::new(origin, note.filter(|_| pausing), config)?.store(cluster)?;
+        PauseChange::new(origin, note.filter(|_| pausing), config)?.store(cluster)?;
         survey.outdate();
         Ok(json!({ "exists": cluster.has_topic(origin)? }))
     };

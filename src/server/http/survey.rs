@@ -13,7 +13,7 @@ use crate::kafka::router::Cluster;
 use crate::server::engine::config::Config;
 use crate::server::ops::pauses::PauseReader;
 use crate::server::ops::status::{self, Depth};
-use crate::server::ops::timers::Summary;
+use crate::server::ops::timers::TimerStatus;
 
 /// A survey must not take the time of routing.
 const DEPTH: Depth = Depth { time: Duration::from_secs(2), records: 500 };
@@ -72,5 +72,5 @@ impl Survey {
 fn read(config: &Config, cluster: &Cluster, pauses: &mut PauseReader) -> anyhow::Result<Value> {
     let tiers = status::status(config, cluster, DEPTH, &|_, _| {})?;
     *pauses = pauses.clone().refreshed(cluster, &config.names)?;
-    Ok(status::report(&tiers, &pauses.pauses, Summary::read(cluster, &config.names)?.as_ref(), config))
+    Ok(status::report(&tiers, &pauses.pauses, TimerStatus::read(cluster, &config.names)?.as_ref(), config))
 }

@@ -18,7 +18,7 @@ use crate::server::ops::status::{self, Depth};
 const LIMIT: usize = 1000;
 
 #[derive(Default, Serialize)]
-pub struct Findings {
+pub struct Found {
     pub waiting: Vec<Waiting>,
     pub dead_letters: Vec<Dead>,
     /// Why there may be more.
@@ -48,7 +48,7 @@ pub struct Dead {
 }
 
 /// Records move from the tiers to the archive, so they are searched in that order.
-pub fn find(search: &Search, time: Duration, config: &Config, cluster: &Cluster) -> anyhow::Result<Findings> {
+pub fn find(search: &Search, time: Duration, config: &Config, cluster: &Cluster) -> anyhow::Result<Found> {
     let waiting = Mutex::new(Vec::new());
     let visit = |entry, routed: RoutedRecord| {
         if search.matches(&routed.record) {
@@ -59,7 +59,7 @@ pub fn find(search: &Search, time: Duration, config: &Config, cluster: &Cluster)
         }
     };
     let tiers = status::status(config, cluster, Depth { time, records: u64::MAX }, &visit);
-    let mut found = Findings { waiting: waiting.into_inner()?, ..Findings::default() };
+    let mut found = Found { waiting: waiting.into_inner()?, ..Found::default() };
     found.waiting.sort_by_key(|waiting| waiting.due);
     found.gaps.extend(tiers.as_ref().err().map(|error| format!("the tiers were not read: {error:#}")));
     for status in tiers.iter().flatten().filter(|status| !status.exact) {

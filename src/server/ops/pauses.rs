@@ -59,14 +59,14 @@ pub fn read(cluster: &Cluster, names: &Names) -> Result<Pauses, kafka::Error> {
 }
 
 /// A pause or a resumption that has been checked, and has yet to be stored.
-pub struct Change {
+pub struct PauseChange {
     topic: String,
     record: Record,
 }
 
-impl Change {
+impl PauseChange {
     /// Without an audit note, it resumes.
-    pub fn new(origin: &str, note: Option<AuditNote>, config: &Config) -> anyhow::Result<Change> {
+    pub fn new(origin: &str, note: Option<AuditNote>, config: &Config) -> anyhow::Result<PauseChange> {
         value::topic(origin.as_bytes()).map_err(|why| anyhow::anyhow!("{origin:?} {why}"))?;
         if let Some(note) = &note {
             note.check()?;
@@ -74,7 +74,7 @@ impl Change {
         }
         let pause = note.map(|note| Pause { note, since: clock::wall().0 }.encode());
         let record = Record::new(Some(origin.trim().as_bytes()), pause.as_ref().map(String::as_bytes), 0);
-        Ok(Change { topic: config.names.pauses(), record })
+        Ok(PauseChange { topic: config.names.pauses(), record })
     }
 
     pub fn store(&self, cluster: &Cluster) -> anyhow::Result<()> {

@@ -17,7 +17,7 @@ use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::{Config, Tier};
 use crate::server::engine::route::{Entry, RoutedRecord, admit};
 use crate::server::ops::pauses::Pauses;
-use crate::server::ops::timers::Summary;
+use crate::server::ops::timers::TimerStatus;
 use crate::server::ops::topics::Inventory;
 
 /// A record counts as overdue only after this, because commits trail deliveries.
@@ -75,7 +75,7 @@ pub fn status(
 }
 
 /// As `--json` and the console show it.
-pub fn report(tiers: &[TierStatus], paused: &Pauses, timers: Option<&Summary>, config: &Config) -> Value {
+pub fn report(tiers: &[TierStatus], paused: &Pauses, timers: Option<&TimerStatus>, config: &Config) -> Value {
     let tiers = tiers.iter().map(|status| {
         json!({
             "topic": config.names.tier(status.tier),

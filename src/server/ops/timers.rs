@@ -10,15 +10,15 @@ use crate::protocol::timer_state::{Key, Line, Position};
 use crate::server::engine::config::Names;
 
 #[derive(Debug, Default)]
-pub struct Summary {
+pub struct TimerStatus {
     pub live: usize,
     /// The age of the oldest arm, cancel or returned record that no router has read.
     pub behind: Duration,
 }
 
-impl Summary {
+impl TimerStatus {
     /// `None` if timers are not in use.
-    pub fn read(cluster: &Cluster, names: &Names) -> anyhow::Result<Option<Summary>> {
+    pub fn read(cluster: &Cluster, names: &Names) -> anyhow::Result<Option<TimerStatus>> {
         if !cluster.has_topic(&names.timers())? || !cluster.has_topic(&names.timer_state())? {
             return Ok(None);
         }
@@ -28,7 +28,7 @@ impl Summary {
         let next = offsets.get(&0).copied().filter(|next| (log.start..=log.end).contains(next));
         let unread = reader.records(next.unwrap_or(log.start)..log.end)?.next().transpose()?;
         let since = unread.and_then(|fetched| fetched.timestamp).unwrap_or(now);
-        Ok(Some(Summary { live, behind: now.since(since) }))
+        Ok(Some(TimerStatus { live, behind: now.since(since) }))
     }
 }
 

@@ -95,17 +95,17 @@ impl Service {
             .read(Name::RetryCount, value::count)
             .map_err(anyhow::Error::msg)?
             .unwrap_or(0);
-        let mut story = String::new();
+        let mut prefix = String::new();
         if let (Some(handed_over), Some(gaps)) =
             (order.handed_over, self.gaps.get_mut((retry as usize).wrapping_sub(1)))
         {
             let gap = clock::wall().since(handed_over);
             gaps.push(gap);
-            story = format!("retry {retry} after {:.3} s, ", gap.as_secs_f64());
+            prefix = format!("retry {retry} after {:.3} s, ", gap.as_secs_f64());
         }
         let (what, header): (&str, Header) = match order.behaviour {
             Behaviour::FailsTimes(times) if retry >= times => {
-                return self.close(&record, &(story + "processed"));
+                return self.close(&record, &(prefix + "processed"));
             }
             Behaviour::FailsTimes(_) => ("fails", Name::FailureReason.with("payment provider timed out")),
             Behaviour::Invalid => ("is invalid (retryable=false)", Name::Retryable.with("false")),
@@ -114,7 +114,7 @@ impl Service {
         let mut failure = record.clone();
         failure.extend([Name::OriginTopic.with(ORIGIN), header]);
         self.producer.send(0, &self.entry, None, &failure);
-        self.narrate(&record, &format!("{story}{what} -> {}", self.entry))
+        self.narrate(&record, &format!("{prefix}{what} -> {}", self.entry))
     }
 
     fn close(&mut self, record: &Record, how: &str) -> anyhow::Result<()> {

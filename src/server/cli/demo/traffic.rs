@@ -14,7 +14,7 @@ use super::service::PARTITIONS;
 pub const ORIGIN: &str = "payments";
 const INTERVAL: Duration = Duration::from_millis(40);
 /// Out of 1,000 payments, how many fail for this reason, and how often at the most.
-const TROUBLES: [(u64, u64, &str); 4] = [
+const FAILURES: [(u64, u64, &str); 4] = [
     (300, 4, "java.net.SocketTimeoutException: the payment provider did not answer in 3000 ms"),
     (20, u64::MAX, "shop.ProviderUnavailableException: 503 Service Unavailable"),
     (8, u64::MAX, "java.sql.SQLTransientException: deadlock detected"),
@@ -27,7 +27,7 @@ pub fn run(config: &Config, settings: &Settings) -> anyhow::Result<()> {
     let (entry, reader) = (config.entry_topic(), Reader::new(settings, ORIGIN)?);
     reader.start((0..PARTITIONS).map(|partition| (partition, 0)))?;
     for number in 1000_u64.. {
-        let sign = if trouble(number).is_some_and(|(times, _)| times == 0) { "-" } else { "" };
+        let sign = if failure_of(number).is_some_and(|(times, _)| times == 0) { "-" } else { "" };
         let value = format!(r#"{{"payment":{number},"amount":{sign}{}.90,"currency":"EUR"}}"#, number % 187);
         let mut record = Record::new(Some(format!("payment-{number}").as_bytes()), Some(value.as_bytes()), 0);
         record.push_header(Name::BusinessId.with(&number.to_string()));
@@ -48,7 +48,7 @@ pub fn run(config: &Config, settings: &Settings) -> anyhow::Result<()> {
 fn process(mut record: Record) -> Option<Record> {
     let headers = Contract::of(&record);
     let count = |name| headers.read(name, value::count).ok().flatten();
-    let (times, reason) = trouble(count(Name::BusinessId)?)?;
+    let (times, reason) = failure_of(count(Name::BusinessId)?)?;
     let redriven = headers.has(Name::RetryOrigin) && !headers.has(Name::RetryCount);
     let invalid = record.value()?.contains(&b'-');
     if !invalid && (redriven || count(Name::RetryCount).unwrap_or(0) >= times) {
@@ -64,8 +64,8 @@ fn process(mut record: Record) -> Option<Record> {
 }
 
 /// How often a payment fails, and why.
-fn trouble(number: u64) -> Option<(u64, &'static str)> {
+fn failure_of(number: u64) -> Option<(u64, &'static str)> {
     let mut rng = fastrand::Rng::with_seed(number);
-    let (_, most, reason) = TROUBLES.into_iter().find(|&(share, ..)| rng.u64(..1000) < share)?;
+    let (_, most, reason) = FAILURES.into_iter().find(|&(share, ..)| rng.u64(..1000) < share)?;
     Some((rng.u64(most.min(1)..=most), reason))
 }

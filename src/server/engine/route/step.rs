@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::request::{expiry, may_return_to};
 use super::routed::MISSING_GRACE;
-use super::throttles::{Answer, java_hash, limiter_of};
+use super::throttles::{RateCheck, java_hash, limiter_of};
 use super::{RoutedRecord, Throttles};
 use crate::protocol::headers::{Cause, Hold};
 use crate::protocol::record::Record;
@@ -216,13 +216,13 @@ impl RoutedRecord {
             return Some(limiter);
         }
         let has_slot = self.note.hold == Some(Hold::Slot(interval));
-        match throttles.ask(origin, interval, has_slot, self.expires_at, now) {
-            Answer::Pass => {
+        match throttles.check_rate(origin, interval, has_slot, self.expires_at, now) {
+            RateCheck::Pass => {
                 self.passed_at = Some(now);
                 return Some(step);
             }
-            Answer::Wait(slot) => self.hold(Hold::Slot(interval), slot),
-            Answer::TooLate(slot) => {
+            RateCheck::Wait(slot) => self.hold(Hold::Slot(interval), slot),
+            RateCheck::TooLate(slot) => {
                 let detail = format!(
                     "Under max_rate the record could not be delivered before {slot}, which is after its expires_at."
                 );

@@ -32,10 +32,10 @@ struct Limiter {
     spent: Duration,
     /// The same, with those that have slots.
     booked: Duration,
-    asked: Time,
+    checked_at: Time,
 }
 
-pub(super) enum Answer {
+pub(super) enum RateCheck {
     Pass,
     /// It has a slot, and is to come again then.
     Wait(Time),
@@ -54,33 +54,33 @@ pub(super) fn java_hash(key: &[u8]) -> usize {
 }
 
 impl Throttles {
-    pub(super) fn ask(
+    pub(super) fn check_rate(
         &mut self,
         origin: &Topic,
         interval: Duration,
         has_slot: bool,
         expires_at: Option<Time>,
         now: Time,
-    ) -> Answer {
+    ) -> RateCheck {
         let limiter = self.limiters.entry(origin.clone()).or_default();
-        if limiter.interval != interval || now < limiter.asked {
+        if limiter.interval != interval || now < limiter.checked_at {
             *limiter = Limiter { interval, ..Limiter::default() };
         }
-        limiter.asked = now;
+        limiter.checked_at = now;
         let now = now.since(Time(0));
         if !has_slot || limiter.spent > now + BURST + CATCH_UP {
             let slot = limiter.booked.max(limiter.spent).max(now);
             let must_wait = slot > now + BURST;
             if must_wait && expires_at.is_some_and(|at| at < Time(0) + slot) {
-                return Answer::TooLate(Time(0) + slot);
+                return RateCheck::TooLate(Time(0) + slot);
             }
             limiter.booked = slot + interval;
             if must_wait {
-                return Answer::Wait(Time(0) + (slot - BURST));
+                return RateCheck::Wait(Time(0) + (slot - BURST));
             }
         }
         limiter.spent = limiter.spent.max(now) + interval;
-        Answer::Pass
+        RateCheck::Pass
     }
 
     /// Records give up the slots that they booked at another rate, so those are free again.
@@ -110,13 +110,13 @@ mod tests {
         let (mut seconds, mut asked) = (Vec::new(), 0);
         while let Some(Reverse((now, has_slot))) = coming.pop() {
             asked += 1;
-            match throttles.ask(&origin, interval, has_slot, None, Time(now)) {
-                Answer::Pass => {
+            match throttles.check_rate(&origin, interval, has_slot, None, Time(now)) {
+                RateCheck::Pass => {
                     seconds.resize(now as usize / 1000 + 1, 0);
                     seconds[now as usize / 1000] += 1;
                 }
-                Answer::Wait(slot) => coming.push(Reverse((reach(slot.0), true))),
-                Answer::TooLate(_) => unreachable!("they do not expire"),
+                RateCheck::Wait(slot) => coming.push(Reverse((reach(slot.0), true))),
+                RateCheck::TooLate(_) => unreachable!("they do not expire"),
             }
         }
         (seconds, asked)

@@ -49,7 +49,7 @@ impl Core {
         let transaction_overdue =
             self.transactions.open.as_ref().is_some_and(|&(since, _)| now >= since + OVERDUE);
         for (&tier, state) in self.tiers.iter().filter(|(_, state)| !state.group.is_stopping()) {
-            let obstacle = if !state.group.is_joined() {
+            let problem = if !state.group.is_joined() {
                 "is not in its consumer group"
             } else if state.unreadable.is_some_and(|(at, _)| now < at + 2 * READ_RETRY) {
                 "may not be read, or has a damaged batch"
@@ -58,7 +58,7 @@ impl Core {
             } else {
                 continue;
             };
-            reasons.push(format!("{} {obstacle}", name(tier)));
+            reasons.push(format!("{} {problem}", name(tier)));
         }
         (!reasons.is_empty()).then(|| reasons.join("; "))
     }

@@ -70,7 +70,7 @@ pub fn judge(config: &Config, facts: &Facts, findings: &mut Findings) {
             let hazard = |kind: Hazard| {
                 let (key, value) = kind.remedy(tier);
                 topic.setting(key)?;
-                Ok(kind.found_in(tier, state).map(|message| Fault(Error, message, topic.mend(key, &value))))
+                Ok(kind.found_in(tier, state).map(|message| Fault(Error, message, topic.fix(key, &value))))
             };
             add("timestamp_type", hazard(Hazard::CreateTime));
             add("compaction", hazard(Hazard::Compaction));
@@ -121,21 +121,21 @@ impl Topic<'_> {
         )
     }
 
-    fn mend(&self, key: &str, value: &str) -> String {
+    fn fix(&self, key: &str, value: &str) -> String {
         if self.wanted.is_some() { SETUP.to_owned() } else { self.alter(key, value) }
     }
 
     fn thin_retention(&self, delay_ms: i64) -> Verdict {
         let retention = self.number(topics::RETENTION_MS)?;
         let message = format!("retention.ms={retention} loses records if the routers are away for a day");
-        let fix = self.mend(topics::RETENTION_MS, &(delay_ms + 7 * DAY_MS).to_string());
+        let fix = self.fix(topics::RETENTION_MS, &(delay_ms + 7 * DAY_MS).to_string());
         Ok(fault_if((0..delay_ms + DAY_MS).contains(&retention), Warning, message, fix))
     }
 
     fn limited_by_size(&self) -> Verdict {
         let bytes = self.number(topics::RETENTION_BYTES)?;
         let message = format!("retention.bytes={bytes} lets a backlog push records out");
-        Ok(fault_if(bytes >= 0, Error, message, self.mend(topics::RETENTION_BYTES, "-1")))
+        Ok(fault_if(bytes >= 0, Error, message, self.fix(topics::RETENTION_BYTES, "-1")))
     }
 
     fn too_small_for_origins(&self) -> Verdict {
@@ -160,8 +160,7 @@ impl Topic<'_> {
         let message = format!(
             "max.message.bytes={limit} would refuse the dead letter of a record that a tier takes ({tier_bytes})"
         );
-        let fix =
-            self.mend(topics::MAX_MESSAGE_BYTES, &(tier_bytes + topics::HEADER_ROOM as i64).to_string());
+        let fix = self.fix(topics::MAX_MESSAGE_BYTES, &(tier_bytes + topics::HEADER_ROOM as i64).to_string());
         Ok(fault_if(limit < tier_bytes + 1024, if shared { Error } else { Warning }, message, fix))
     }
 
@@ -180,7 +179,7 @@ impl Topic<'_> {
     fn compacted_dead_letters(&self) -> Verdict {
         self.setting(topics::CLEANUP_POLICY)?;
         let message = "it is compacted, so the router writes no dead letters to it";
-        Ok(fault_if(self.state.is_compacted(), Error, message, self.mend(topics::CLEANUP_POLICY, "delete")))
+        Ok(fault_if(self.state.is_compacted(), Error, message, self.fix(topics::CLEANUP_POLICY, "delete")))
     }
 
     fn forgets_pauses(&self) -> Verdict {
@@ -191,7 +190,7 @@ impl Topic<'_> {
 
     fn forgets_timers(&self) -> Verdict {
         self.setting(topics::CLEANUP_POLICY)?;
-        let fix = self.mend(topics::CLEANUP_POLICY, "compact");
+        let fix = self.fix(topics::CLEANUP_POLICY, "compact");
         Ok(topics::forgets_timers(self.state).map(|message| Fault(Error, message, fix)))
     }
 
@@ -229,9 +228,9 @@ impl Topic<'_> {
         };
         let fix = match (replicas, least) {
             (..3, _) => {
-                format!("raise the replication to 3, then: {}", self.mend(topics::MIN_INSYNC_REPLICAS, "2"))
+                format!("raise the replication to 3, then: {}", self.fix(topics::MIN_INSYNC_REPLICAS, "2"))
             }
-            (_, ..2) => self.mend(topics::MIN_INSYNC_REPLICAS, "2"),
+            (_, ..2) => self.fix(topics::MIN_INSYNC_REPLICAS, "2"),
             _ => self.alter(topics::MIN_INSYNC_REPLICAS, &(replicas - 1).to_string()),
         };
         Ok(fault_if(least < 2 || least >= replicas, Warning, message, fix))
@@ -243,7 +242,7 @@ impl Topic<'_> {
             self.setting(topics::UNCLEAN_ELECTION)? == "true",
             Error,
             message,
-            self.mend(topics::UNCLEAN_ELECTION, "false"),
+            self.fix(topics::UNCLEAN_ELECTION, "false"),
         ))
     }
 
