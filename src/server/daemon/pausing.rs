@@ -1,6 +1,5 @@
 //! Tells the driver which origins are paused, within seconds of a change.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::spawn_blocking;

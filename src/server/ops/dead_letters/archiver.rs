@@ -106,8 +106,8 @@ impl<'a> Archiver<'a> {
             let known = positions.get(&(topic.name.clone(), topic.id.clone(), partition)).copied();
             // A log that ends before its position was truncated, and is read again.
             let from =
-                known.filter(|&known| known <= log.end).map_or(log.start, |known| known.max(log.start));
-            missed += known.map_or(0, |known| (log.start - known).max(0).unsigned_abs());
+                known.filter(|&known| known <= log.end).map_or(log.start, |known| Ord::max(known, log.start));
+            missed += known.map_or(0, |known| Ord::max(log.start - known, 0).unsigned_abs());
             reached.extend((known != Some(from)).then_some((partition, from)));
             unread.extend((from < log.end).then_some((partition, from..log.end)));
         }

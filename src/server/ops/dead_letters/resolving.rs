@@ -43,7 +43,7 @@ impl Archive {
     /// Keeps letters that die from now on out of the filter, so that work on it ends even while they keep coming.
     pub fn close(&mut self, filter: &mut Filter) -> anyhow::Result<()> {
         let newest = self.db.next_id()? - 1;
-        filter.up_to = Some(filter.up_to.map_or(newest, |up_to| up_to.min(newest)));
+        filter.up_to = Some(filter.up_to.map_or(newest, |up_to| Ord::min(up_to, newest)));
         Ok(())
     }
 

@@ -55,7 +55,7 @@ impl Db {
         let mut known = self.known(letters)?;
         let mut taken = self.taken(letters)?;
         let first_id = self.next_id()?;
-        let mut next_id = letters.iter().map(|letter| letter.id + 1).fold(first_id, i64::max);
+        let mut next_id = letters.iter().map(|letter| letter.id + 1).fold(first_id, Ord::max);
         let (mut stored, mut added, mut events) = (Stored::default(), Vec::new(), Vec::new());
         for letter in letters {
             let digest = letter.digest();

@@ -5,7 +5,6 @@ use std::fmt;
 use serde::Serialize;
 
 use super::inventory::*;
-use super::safety::{Hazard, forgets_timers};
 use super::wanted::{Role, Wanted, wanted};
 use crate::kafka;
 use crate::kafka::router::{Cluster, NewTopic};
