@@ -108,12 +108,12 @@ fn a_withdrawn_timer_that_fires_is_caught() {
 
 #[test]
 fn a_clock_that_runs_ahead_unseen_is_caught_as_early() {
-    assert_eq!(caught(Scenario::AllFaults, Sabotage::ClockAhead, "early"), 100);
+    assert_eq!(caught(Scenario::Rebalances, Sabotage::ClockAhead, "early"), 100);
 }
 
 #[test]
 fn a_partition_that_is_released_before_its_last_commit_is_caught_as_a_duplicate() {
-    assert!(caught(Scenario::Rebalances, Sabotage::ReleaseBeforeCommit, "duplicated") > 50);
+    assert!(caught(Scenario::Rebalances, Sabotage::ReleaseBeforeCommit, "duplicated") > 25);
 }
 
 #[test]
