@@ -119,14 +119,14 @@ impl GroupConsumer {
                 Ok(())
             }
             GroupAction::Assign(starts) => {
-                let start = |commit: Option<_>| commit.map_or(self.start, Offset::Offset);
-                let starts = || {
-                    list(starts.iter().map(|(it, commit)| (it, start(commit.as_ref().map(|it| it.offset)))))
-                };
+                let offsets = starts.iter().map(|(of, commit)| {
+                    let start = commit.as_ref().map_or(self.start, |commit| Offset::Offset(commit.offset));
+                    (&*of.topic, of.partition, start)
+                });
                 // A pause outlives the assignment that made it.
-                self.inner.resume(&starts()).ok();
+                self.inner.resume(&list(offsets.clone())).ok();
                 lock(&context.rebalances).retain(|(assigns, _)| !assigns);
-                answer(&self.inner, true, &starts())
+                answer(&self.inner, true, &list(offsets))
             }
             GroupAction::Commit(id, commits) => {
                 match clients::commit(self.inner.client().native_client(), &commit_list(&commits)) {
@@ -182,22 +182,21 @@ pub(super) fn read_commits<C: ConsumerContext>(
     Ok(partitions_of(&found).into_iter().zip(clients::commits(&found)?).collect())
 }
 
-pub(super) fn list<'a>(
-    offsets: impl IntoIterator<Item = (&'a TopicPartition, Offset)>,
-) -> TopicPartitionList {
+/// Of topics, partitions and their offsets.
+pub(super) fn list<'a>(offsets: impl IntoIterator<Item = (&'a str, usize, Offset)>) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
-    for (TopicPartition { topic, partition }, offset) in offsets {
-        list.add_partition(topic, *partition as i32).set_offset(offset).expect("offsets are never negative");
+    for (topic, partition, offset) in offsets {
+        list.add_partition(topic, partition as i32).set_offset(offset).expect("offsets are never negative");
     }
     list
 }
 
-pub(super) fn bare_list(partitions: &[TopicPartition]) -> TopicPartitionList {
-    list(partitions.iter().map(|partition| (partition, Offset::Invalid)))
+fn bare_list(partitions: &[TopicPartition]) -> TopicPartitionList {
+    list(partitions.iter().map(|it| (&*it.topic, it.partition, Offset::Invalid)))
 }
 
 pub(super) fn commit_list(commits: &Commits) -> TopicPartitionList {
-    let list = list(commits.iter().map(|(partition, commit)| (partition, Offset::Offset(commit.offset))));
+    let list = list(commits.iter().map(|(of, at)| (&*of.topic, of.partition, Offset::Offset(at.offset))));
     for (mut element, (_, commit)) in list.elements().into_iter().zip(commits) {
         element.set_metadata(&commit.metadata);
     }

@@ -6,18 +6,19 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_executor::block_on;
+use rdkafka::Offset;
 use rdkafka::admin::{
     self, AdminClient, AdminOptions, NewPartitions, OwnedResourceSpecifier, ResourceSpecifier,
     TopicReplication, TopicResult,
 };
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
-use rdkafka::{Offset, TopicPartitionList};
 use serde::Serialize;
 
 use super::quiet::Quiet;
 use super::reader::Reader;
 use crate::kafka::bootstrap;
+use crate::kafka::consumer::list;
 use crate::kafka::error::{Error, REQUEST_TIMEOUT};
 use crate::kafka::raw::router as raw;
 use crate::kafka::settings::{Settings, create};
@@ -205,16 +206,9 @@ impl Cluster {
         }
         let failed =
             |reason: String| Error::request(format!("read the offsets of {}", partitions[0].0), reason);
-        let mut wanted = TopicPartitionList::new();
-        for (topic, partition) in partitions {
-            wanted
-                .add_partition_offset(topic, *partition as i32, edge)
-                .map_err(|error| failed(error.to_string()))?;
-        }
-        let found = self
-            .client
-            .offsets_for_times(wanted, REQUEST_TIMEOUT)
-            .map_err(|error| failed(error.to_string()))?;
+        let wanted = list(partitions.iter().map(|(topic, partition)| (topic.as_str(), *partition, edge)));
+        let found = self.client.offsets_for_times(wanted, REQUEST_TIMEOUT);
+        let found = found.map_err(|error| failed(error.to_string()))?;
         let offset = |(topic, partition): &(String, usize)| {
             let element =
                 found.find_partition(topic, *partition as i32).filter(|element| element.error().is_ok());

@@ -41,7 +41,8 @@ impl Reader {
 
     /// Those of the group that has the topic's name.
     pub fn commits(&self, partitions: impl IntoIterator<Item = usize>) -> Result<Starts, Error> {
-        read_commits(&self.inner, partitions.into_iter().map(|number| self.partition(number)).collect())
+        let named = |partition| TopicPartition { topic: self.topic.clone(), partition };
+        read_commits(&self.inner, partitions.into_iter().map(named).collect())
             .map_err(|error| Error::request(format!("read the commits of the group {}", self.topic), error))
     }
 
@@ -61,9 +62,8 @@ impl Reader {
 
     /// Reads these partitions from these offsets, in place of any others.
     pub fn start(&self, offsets: impl IntoIterator<Item = (usize, i64)>) -> Result<(), Error> {
-        let offsets: Vec<_> =
-            offsets.into_iter().map(|(number, offset)| (self.partition(number), offset)).collect();
-        let starts = || list(offsets.iter().map(|(partition, offset)| (partition, Offset::Offset(*offset))));
+        let offsets: Vec<_> = offsets.into_iter().collect();
+        let starts = || list(offsets.iter().map(|&(number, at)| (&*self.topic, number, Offset::Offset(at))));
         // An earlier scan may have paused them.
         self.inner.resume(&starts()).ok();
         self.inner.assign(&starts()).map_err(|error| self.failed(error))
@@ -110,10 +110,6 @@ impl Reader {
             Ok(Read::End(..)) => None,
             Err(error) => Some(Err(error)),
         }))
-    }
-
-    fn partition(&self, partition: usize) -> TopicPartition {
-        TopicPartition { topic: self.topic.clone(), partition }
     }
 
     fn failed(&self, cause: impl Into<RequestError>) -> Error {

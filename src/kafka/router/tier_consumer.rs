@@ -7,11 +7,11 @@ use rdkafka::consumer::Consumer;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::oneshot;
 
-use crate::kafka::consumer::{ConsumerEvent, GroupConsumer, bare_list};
+use crate::kafka::consumer::{ConsumerEvent, GroupConsumer, list};
 use crate::kafka::error::{Error, REQUEST_TIMEOUT};
 use crate::kafka::raw::router::{GroupMetadata, log_start};
 use crate::kafka::settings::Settings;
-use crate::kafka::state::{GroupAction, TopicPartition};
+use crate::kafka::state::GroupAction;
 
 pub struct TierConsumer {
     group: GroupConsumer,
@@ -88,6 +88,6 @@ impl TierConsumer {
     }
 }
 
-pub(super) fn only(topic: &Arc<str>, partition: usize) -> TopicPartitionList {
-    bare_list(&[TopicPartition { topic: topic.clone(), partition }])
+pub(super) fn only(topic: &str, partition: usize) -> TopicPartitionList {
+    list([(topic, partition, Offset::Invalid)])
 }
