@@ -1,5 +1,6 @@
 //! What only the router needs: offsets in transactions, admin requests, and the names of properties.
 
+use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::ptr;
 use std::time::Duration;
@@ -152,22 +153,18 @@ pub fn group_members(client: &NativeClient, group: &str, timeout: Duration) -> R
         };
         ask(client, timeout, request, |event| {
             let mut count = 0;
-            let groups = sys::rd_kafka_DescribeConsumerGroups_result_groups(
-                sys::rd_kafka_event_DescribeConsumerGroups_result(event),
-                &mut count,
-            );
-            let members =
-                (0..count).map(|index| *groups.add(index)).map(|description| match sys::rd_kafka_error_code(
-                    sys::rd_kafka_ConsumerGroupDescription_error(description),
-                )
-                .into()
-                {
+            let result = sys::rd_kafka_event_DescribeConsumerGroups_result(event);
+            let found = sys::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count);
+            let members = (0..count).map(|index| *found.add(index)).map(|group| {
+                let code = sys::rd_kafka_error_code(sys::rd_kafka_ConsumerGroupDescription_error(group));
+                match RDKafkaErrorCode::from(code) {
                     RDKafkaErrorCode::NoError => {
-                        Ok(sys::rd_kafka_ConsumerGroupDescription_member_count(description))
+                        Ok(sys::rd_kafka_ConsumerGroupDescription_member_count(group))
                     }
                     RDKafkaErrorCode::GroupIdNotFound => Ok(0),
                     code => Err(code.to_string()),
-                });
+                }
+            });
             members.sum()
         })
     }
@@ -178,7 +175,7 @@ pub fn topic_ids(
     client: &NativeClient,
     topics: &[&str],
     timeout: Duration,
-) -> Result<Vec<(String, String)>, String> {
+) -> Result<BTreeMap<String, String>, String> {
     let names = topics.iter().map(|topic| c_string(topic)).collect::<Result<Vec<_>, _>>()?;
     let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
     // SAFETY: librdkafka copies the names and the collection, which is then destroyed; the

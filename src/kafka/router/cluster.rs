@@ -186,11 +186,8 @@ impl Cluster {
             return Ok(topics.into_iter().map(|topic| (topic.to_owned(), "none".to_owned())).collect());
         }
         self.find_controller(topics[0]);
-        let ids = raw::topic_ids(self.admin.inner().native_client(), &topics, REQUEST_TIMEOUT);
-        Ok(ids
-            .map_err(|reason| Error::request(format!("describe {}", topics[0]), reason))?
-            .into_iter()
-            .collect())
+        raw::topic_ids(self.admin.inner().native_client(), &topics, REQUEST_TIMEOUT)
+            .map_err(|reason| Error::request(format!("describe {}", topics[0]), reason))
     }
 
     /// The offsets that each partition holds, in the order asked.
