@@ -64,17 +64,15 @@ impl From<Code> for RequestError {
 
 impl From<KafkaError> for RequestError {
     fn from(error: KafkaError) -> RequestError {
-        match &error {
-            KafkaError::MessageConsumption(code) | KafkaError::MessageProduction(code) => (*code).into(),
-            KafkaError::MessageConsumptionFatal(code) => RequestError::new(ErrorClass::Fatal, code),
-            KafkaError::Transaction(inner) => {
-                RequestError::new(RequestError::from(inner.code()).class, error)
+        let code = match &error {
+            KafkaError::MessageConsumption(code) | KafkaError::MessageProduction(code) => {
+                return (*code).into();
             }
-            _ => RequestError::new(
-                RequestError::from(error.rdkafka_error_code().unwrap_or(Code::Fail)).class,
-                error,
-            ),
-        }
+            KafkaError::MessageConsumptionFatal(code) => return RequestError::new(ErrorClass::Fatal, code),
+            KafkaError::Transaction(inner) => inner.code(),
+            _ => error.rdkafka_error_code().unwrap_or(Code::Fail),
+        };
+        RequestError::new(RequestError::from(code).class, error)
     }
 }
 
