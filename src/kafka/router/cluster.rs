@@ -37,7 +37,7 @@ pub struct Cluster {
     /// By topic, if they are kept.
     readers: Option<Arc<Mutex<BTreeMap<String, Reader>>>>,
     /// librdkafka's mock cluster, which does not answer questions about settings.
-    mock: bool,
+    pub mock: bool,
 }
 
 /// The brokers, and the topics that this principal may see.
@@ -87,10 +87,6 @@ impl Cluster {
 
     pub fn mock(settings: &Settings) -> Result<Cluster, Error> {
         Ok(Cluster { mock: true, ..Cluster::connect(settings)? })
-    }
-
-    pub fn is_mock(&self) -> bool {
-        self.mock
     }
 
     /// One that gives out the same reader for a topic each time, for one caller that reads again and again.

@@ -96,7 +96,7 @@ pub fn prepare(cluster: &Cluster, config: &Config) -> Result<Inventory, Obstacle
     }
     let tiers = config.table.levels.iter().map(|&tier| config.names.tier(tier));
     let unreadable: Vec<String> = tiers.filter(|name| inventory.topics[name].settings.is_none()).collect();
-    if !unreadable.is_empty() && !cluster.is_mock() {
+    if !unreadable.is_empty() && !cluster.mock {
         warn!(
             tiers = unreadable.join(" "),
             "may not read these tiers' settings (DescribeConfigs), so cannot tell whether they are safe"
@@ -129,12 +129,8 @@ pub fn check_safety(config: &Config, inventory: &Inventory) -> Result<(), Obstac
         found.extend(effects.map(|effect| format!("on {name}, {effect}")));
     }
     let state = names.timer_state();
-    found.extend(
-        topics
-            .get(&state)
-            .filter(|_| timed)
-            .and_then(forgets_timers)
-            .map(|effect| format!("on {state}, {effect}")),
-    );
+    if timed && let Some(effect) = topics.get(&state).and_then(forgets_timers) {
+        found.push(format!("on {state}, {effect}"));
+    }
     if found.is_empty() { Ok(()) } else { Err(Obstacle::Unsafe(found)) }
 }
