@@ -44,7 +44,58 @@ impl Consumer {
         handler: impl AsyncFn(&Message) -> Result<(), Failure>,
     ) -> Result<(), Error> {
         self.check()?;
-        run(&self, shutdown, &handler).await
+        let (attempts, wake) = (Attempts::new(&self, &handler)?, Arc::new(Notify::new()));
+        let mut driver = Driver::new(&self, &wake)?;
+        let (mut calls, mut shutdown) = (FuturesUnordered::new(), pin!(shutdown.map(drop)));
+        let mut ticks = tokio::time::interval(COMMIT_INTERVAL);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let now = Instant::now();
+            // Others have its partitions, and in ordered mode must not be overtaken.
+            let group_wait = driver.serve_group(|| calls.clear())?;
+            if driver.closed {
+                drop(driver.lanes);
+                tokio::time::timeout(LAST_COMMIT, driver.consumer.close()).await.ok();
+                return driver.ending.unwrap_or(Ok(()));
+            }
+            let (mut spare, mut ended_at_once) = (None, false);
+            for _ in calls.len()..self.concurrency {
+                let Some((job, is_probe)) = driver.start(now) else { break };
+                let attempts = &attempts;
+                let attempt = async move { (attempts.attempt(&job.message).await, job, is_probe) };
+                let mut call = match spare.take() {
+                    Some(mut call) => {
+                        Pin::set(&mut call, attempt);
+                        call
+                    }
+                    None => Box::pin(attempt),
+                };
+                // A call that never waits is spared the cost of a place among the others.
+                match (&mut call).now_or_never() {
+                    Some(ended) => {
+                        driver.settle(ended, now);
+                        (spare, ended_at_once) = (Some(call), true);
+                    }
+                    None => calls.push(call),
+                }
+            }
+            let next_start = (calls.len() < self.concurrency).then(|| driver.next_start(now)).flatten();
+            let wake_at = next_start.into_iter().chain(group_wait.map(|wait| now + wait)).min();
+            tokio::task::coop::consume_budget().await;
+            tokio::select! {
+                biased;
+                () = &mut shutdown, if driver.ending.is_none() => driver.end(Ok(())),
+                _ = ticks.tick() => driver.poll_all(),
+                Some(first) = calls.next() => {
+                    let now = Instant::now();
+                    let more = std::iter::from_fn(|| calls.next().now_or_never()?);
+                    std::iter::once(first).chain(more).for_each(|ended| driver.settle(ended, now));
+                }
+                () = async {}, if ended_at_once => {}
+                () = wake.notified() => {}
+                () = async { sleep_until(wake_at.unwrap_or(now)).await }, if wake_at.is_some() => {}
+            }
+        }
     }
 }
 
@@ -62,65 +113,6 @@ struct Driver {
     /// What `run` will return.
     ending: Option<Result<(), Error>>,
     closed: bool,
-}
-
-async fn run(
-    consumer: &Consumer,
-    shutdown: impl Future,
-    handler: &impl AsyncFn(&Message) -> Result<(), Failure>,
-) -> Result<(), Error> {
-    let (attempts, wake) = (Attempts::new(consumer, handler)?, Arc::new(Notify::new()));
-    let mut driver = Driver::new(consumer, &wake)?;
-    let (mut calls, mut shutdown) = (FuturesUnordered::new(), pin!(shutdown.map(drop)));
-    let mut ticks = tokio::time::interval(COMMIT_INTERVAL);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    loop {
-        let now = Instant::now();
-        // Others have its partitions, and in ordered mode must not be overtaken.
-        let group_wait = driver.serve_group(|| calls.clear())?;
-        if driver.closed {
-            drop(driver.lanes);
-            tokio::time::timeout(LAST_COMMIT, driver.consumer.close()).await.ok();
-            return driver.ending.unwrap_or(Ok(()));
-        }
-        let (mut spare, mut ended_at_once) = (None, false);
-        for _ in calls.len()..consumer.concurrency {
-            let Some((job, is_probe)) = driver.start(now) else { break };
-            let attempts = &attempts;
-            let attempt = async move { (attempts.attempt(&job.message).await, job, is_probe) };
-            let mut call = match spare.take() {
-                Some(mut call) => {
-                    Pin::set(&mut call, attempt);
-                    call
-                }
-                None => Box::pin(attempt),
-            };
-            // A call that never waits is spared the cost of a place among the others.
-            match (&mut call).now_or_never() {
-                Some(ended) => {
-                    driver.settle(ended, now);
-                    (spare, ended_at_once) = (Some(call), true);
-                }
-                None => calls.push(call),
-            }
-        }
-        let next_start = (calls.len() < consumer.concurrency).then(|| driver.next_start(now)).flatten();
-        let wake_at = next_start.into_iter().chain(group_wait.map(|wait| now + wait)).min();
-        tokio::task::coop::consume_budget().await;
-        tokio::select! {
-            biased;
-            () = &mut shutdown, if driver.ending.is_none() => driver.end(Ok(())),
-            _ = ticks.tick() => driver.poll_all(),
-            Some(first) = calls.next() => {
-                let now = Instant::now();
-                let more = std::iter::from_fn(|| calls.next().now_or_never()?);
-                std::iter::once(first).chain(more).for_each(|ended| driver.settle(ended, now));
-            }
-            () = async {}, if ended_at_once => {}
-            () = wake.notified() => {}
-            () = async { sleep_until(wake_at.unwrap_or(now)).await }, if wake_at.is_some() => {}
-        }
-    }
 }
 
 impl Driver {
