@@ -7,7 +7,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
-use super::writer::{Addressed, AsyncWriter};
+use super::writer::AsyncWriter;
 use super::{Error, Kafka, Record};
 use crate::protocol::headers::Name;
 use crate::protocol::time::millis;
@@ -46,15 +46,28 @@ impl LastWill {
         if !(SHORTEST..=LONGEST).contains(&timeout) {
             return Err(Error::Invalid("a last will's timeout must be from 3 s to 24 h".into()));
         }
-        let cancel = Record::cancel(record.topic.clone(), id).addressed(kafka)?;
+        let (_, cancel) = Record::cancel(record.topic.clone(), id).addressed(kafka)?;
         // By the broker's clock, so that this machine's does not matter.
         let after = format!("{}ms", millis(timeout));
-        let renewal = record.routed(Name::TimerId, id).routed(Name::DeliverAfter, after).addressed(kafka)?;
+        let (topic, renewal) =
+            record.routed(Name::TimerId, id).routed(Name::DeliverAfter, after).addressed(kafka)?;
         let writer = AsyncWriter::new(kafka.producer_config(&[])?)?;
-        let armed = Instant::now();
-        writer.write(&renewal.0, &renewal.1).await?;
-        let (close, closed) = oneshot::channel();
-        let renewing = tokio::spawn(renew(writer, renewal, cancel, armed, timeout / 3, closed));
+        let mut sent = Instant::now();
+        writer.write(&topic, &renewal).await?;
+        let (close, mut closed) = oneshot::channel::<()>();
+        // One write at a time, so that no renewal follows the cancel.
+        let renewing = tokio::spawn(async move {
+            loop {
+                match timeout_at(sent + timeout / 3, &mut closed).await {
+                    Ok(Ok(())) => return writer.write(&topic, &cancel).await,
+                    Ok(Err(_dropped)) => return Ok(()),
+                    Err(_) => sent = Instant::now(),
+                }
+                if let Err(error) = writer.write(&topic, &renewal).await {
+                    warn!(%error, "a last will was not renewed, and is tried again");
+                }
+            }
+        });
         Ok(LastWill { close, renewing })
     }
 
@@ -64,26 +77,5 @@ impl LastWill {
         self.renewing
             .await
             .map_err(|error| Error::Unavailable(format!("cannot close a last will: {error}")))?
-    }
-}
-
-/// One write at a time, so that no renewal follows the cancel.
-async fn renew(
-    writer: AsyncWriter,
-    (topic, renewal): Addressed,
-    (_, cancel): Addressed,
-    mut sent: Instant,
-    every: Duration,
-    mut closed: oneshot::Receiver<()>,
-) -> Result<(), Error> {
-    loop {
-        match timeout_at(sent + every, &mut closed).await {
-            Ok(Ok(())) => return writer.write(&topic, &cancel).await,
-            Ok(Err(_dropped)) => return Ok(()),
-            Err(_) => sent = Instant::now(),
-        }
-        if let Err(error) = writer.write(&topic, &renewal).await {
-            warn!(%error, "a last will was not renewed, and is tried again");
-        }
     }
 }
