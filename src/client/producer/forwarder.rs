@@ -20,8 +20,7 @@ const RETRY: Duration = Duration::from_secs(1);
 
 pub struct Forwarder {
     sender: Sender,
-    entry_tier: String,
-    timers: String,
+    kafka: Kafka,
     /// What is sent before it is removed. At a low rate, that is about a second's worth.
     window: usize,
     /// So many go alone, after a batch was refused.
@@ -34,14 +33,9 @@ impl Forwarder {
         config.set("message.timeout.ms", "0").set("enable.gapless.guarantee", "true");
         // A broker takes any batch as a new producer's first, so a second could pass one that failed.
         config.set("max.in.flight", "1");
-        let (sender, entry_tier) = (Sender::new(kafka, config, rate_limit)?, kafka.entry_tier.clone());
-        Ok(Forwarder {
-            sender,
-            entry_tier,
-            timers: kafka.timers(),
-            window: rate_limit.unwrap_or(u32::MAX) as usize,
-            singly: 0,
-        })
+        let sender = Sender::new(kafka, config, rate_limit)?;
+        let window = rate_limit.unwrap_or(u32::MAX) as usize;
+        Ok(Forwarder { sender, kafka: kafka.clone(), window, singly: 0 })
     }
 
     pub async fn run(mut self, file: Arc<File>) {
@@ -111,7 +105,7 @@ impl Forwarder {
     async fn dead_letter(&self, entry: &Entry, why: &str) -> Result<(), Error> {
         let letters = entry.records.iter().map(|(topic, record)| {
             // A scheduled record or a timer names its origin already.
-            let mut letter = if [&self.entry_tier, &self.timers].contains(&topic) {
+            let mut letter = if *topic == self.kafka.entry_tier || *topic == self.kafka.timers() {
                 record.clone()
             } else {
                 let mut letter = trip::forget(record, false);
@@ -119,11 +113,11 @@ impl Forwarder {
                 letter
             };
             letter.extend([Name::Retryable.with("false"), Name::FailureReason.with(why)]);
-            (self.entry_tier.clone(), letter)
+            (self.kafka.entry_tier.clone(), letter)
         });
         let letters: Vec<_> = letters.collect();
         let sent = timeout_at(Instant::now() + 3 * SILENCE_LIMIT, self.sender.send(&letters)).await;
-        sent.unwrap_or_else(|_| Err(silent(&self.entry_tier)))?;
+        sent.unwrap_or_else(|_| Err(silent(&self.kafka.entry_tier)))?;
         error!(reason = why, "a spooled record was refused, and is now a dead letter");
         Ok(())
     }
