@@ -59,13 +59,8 @@ impl Daemon {
         pausing::follow(pauses, self.cluster.clone(), names, mailbox.clone());
         archiving::start(config, self.cluster.clone());
         if let Some(Watched { file, text }) = self.watched.take() {
-            let reloader = Reloader {
-                file,
-                config: self.config.clone(),
-                cluster: self.cluster.clone(),
-                mailbox: mailbox.clone(),
-                reloaded,
-            };
+            let reloader =
+                Reloader { file, cluster: self.cluster.clone(), mailbox: mailbox.clone(), config: reloaded };
             tokio::spawn(reloader.watch(text, hangup));
         }
         let mut driver = spawn_blocking({

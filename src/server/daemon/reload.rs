@@ -33,15 +33,14 @@ pub struct Watched {
 #[derive(Clone)]
 pub struct Reloader {
     pub file: ConfigFile,
-    pub config: Arc<Config>,
     pub cluster: Cluster,
     pub mailbox: Mailbox,
-    /// For the console and the archive.
-    pub reloaded: watch::Sender<Arc<Config>>,
+    /// The running configuration, which the console and the archive follow.
+    pub config: watch::Sender<Arc<Config>>,
 }
 
 impl Reloader {
-    pub async fn watch(mut self, text: String, mut hangup: Signal) {
+    pub async fn watch(self, text: String, mut hangup: Signal) {
         let mut seen = Ok(text);
         let mut retry_at = None;
         let mut complaint = None;
@@ -60,15 +59,12 @@ impl Reloader {
             let (reloader, text) = (self.clone(), seen.clone());
             let applied = spawn_blocking(move || reloader.apply(&text.map_err(anyhow::Error::msg)?)).await;
             retry_at = None;
-            match applied.map_err(anyhow::Error::from).flatten() {
-                Ok(config) => self.config = config,
-                Err(error) => {
-                    retry_at = error.is::<Obstacle>().then(|| Instant::now() + RETRY);
-                    let reason = format!("{error:#}");
-                    if complaint.replace(reason.clone()).as_ref() != Some(&reason) {
-                        error!(reason, "the configuration was rejected; the old one keeps running");
-                        telemetry::config_rejected();
-                    }
+            if let Err(error) = applied.map_err(anyhow::Error::from).flatten() {
+                retry_at = error.is::<Obstacle>().then(|| Instant::now() + RETRY);
+                let reason = format!("{error:#}");
+                if complaint.replace(reason.clone()).as_ref() != Some(&reason) {
+                    error!(reason, "the configuration was rejected; the old one keeps running");
+                    telemetry::config_rejected();
                 }
             }
         }
@@ -78,8 +74,8 @@ impl Reloader {
         self.file.read().map_err(|error| format!("{error:#}"))
     }
 
-    fn apply(&self, text: &str) -> anyhow::Result<Arc<Config>> {
-        let Reload { config, changes, needs_restart } = self.config.reload(self.file.parse(text)?.0);
+    fn apply(&self, text: &str) -> anyhow::Result<()> {
+        let Reload { config, changes, needs_restart } = self.config.borrow().reload(self.file.parse(text)?.0);
         let config = Arc::new(config);
         if changes.is_empty() {
             info!("the configuration was read again; nothing changes");
@@ -94,8 +90,8 @@ impl Reloader {
                 "these keys have changed, and need a restart to take effect"
             );
         }
-        self.reloaded.send_replace(config.clone());
+        self.config.send_replace(config);
         telemetry::config_applied(!needs_restart.is_empty());
-        Ok(config)
+        Ok(())
     }
 }
