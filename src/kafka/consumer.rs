@@ -87,10 +87,8 @@ impl GroupConsumer {
         loop {
             match self.inner.poll(Duration::ZERO) {
                 Some(Ok(message)) => {
-                    return Some(ConsumerEvent::Record(
-                        message.partition() as usize,
-                        records::fetched(&message),
-                    ));
+                    let partition = message.partition() as usize;
+                    return Some(ConsumerEvent::Record(partition, records::fetched(&message)));
                 }
                 Some(Err(error)) => {
                     let fatal = self.inner.client().fatal_error();

@@ -41,13 +41,8 @@ impl Lanes {
         let input = self.inputs.iter().find(|input| *input.topic == *of.topic);
         let input = input.expect("only what it subscribed to is assigned").clone();
         self.next_id += 1;
-        self.lanes[input.lane].partitions.push(Partition::new(
-            self.next_id,
-            of.clone(),
-            input,
-            queue,
-            commit,
-        ));
+        let lane = &mut self.lanes[input.lane];
+        lane.partitions.push(Partition::new(self.next_id, of.clone(), input, queue, commit));
     }
 
     pub fn remove(&mut self, released: &[TopicPartition]) {

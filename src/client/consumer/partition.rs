@@ -106,11 +106,10 @@ impl Partition {
                         return Ok(Some(job));
                     }
                 }
-                Some(Err(error)) => check_read(
-                    &format!("{} partition {}", self.name.topic, self.name.partition),
-                    error,
-                    true,
-                )?,
+                Some(Err(error)) => {
+                    let TopicPartition { topic, partition } = &self.name;
+                    check_read(&format!("{topic} partition {partition}"), error, true)?
+                }
             }
         }
         self.queue.wakeup.raise();

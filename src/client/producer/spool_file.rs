@@ -94,11 +94,8 @@ impl File {
             let (taken, refused): (Vec<_>, Vec<_>) = appends.drain(..).partition(fits);
             for (_, answer) in refused {
                 let File { name, max_bytes, .. } = &*self;
-                answer
-                    .send(Err(Error::SpoolFull(format!(
-                        "the spool {name} is full: it takes {max_bytes} bytes"
-                    ))))
-                    .ok();
+                let why = format!("the spool {name} is full: it takes {max_bytes} bytes");
+                answer.send(Err(Error::SpoolFull(why))).ok();
             }
             let result = self.insert(&taken).await.map_err(|error| self.failed(error));
             taken.into_iter().for_each(|(_, answer)| drop(answer.send(result.clone())));

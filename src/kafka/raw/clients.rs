@@ -16,18 +16,14 @@ pub fn commits(list: &TopicPartitionList) -> Result<Vec<Option<Commit>>, RDKafka
         // SAFETY: `index` is below the list's count; its metadata is null or `metadata_size` bytes.
         let (entry, metadata) = unsafe {
             let entry = &*(*list.ptr()).elems.add(index);
-            let metadata = ptr::NonNull::new(entry.metadata.cast::<u8>());
-            (
-                entry,
-                metadata.map_or(&[][..], |bytes| slice::from_raw_parts(bytes.as_ptr(), entry.metadata_size)),
-            )
+            let start = ptr::NonNull::new(entry.metadata.cast::<u8>());
+            (entry, start.map(|start| slice::from_raw_parts(start.as_ptr(), entry.metadata_size)))
         };
         if entry.err != OK {
             return Err(entry.err.into());
         }
-        let commit =
-            Commit { offset: entry.offset, metadata: String::from_utf8_lossy(metadata).into_owned() };
-        Ok((entry.offset >= 0).then_some(commit))
+        let metadata = String::from_utf8_lossy(metadata.unwrap_or_default()).into_owned();
+        Ok((entry.offset >= 0).then_some(Commit { offset: entry.offset, metadata }))
     };
     (0..list.count()).map(commit).collect()
 }
@@ -50,11 +46,9 @@ pub fn knows_a_broker(client: &NativeClient) -> bool {
     let mut count = 0;
     // SAFETY: the client is live, and the list that it returns is ours to free.
     unsafe {
-        sys::rd_kafka_mem_free(
-            client.ptr(),
-            sys::rd_kafka_brokers_learned_ids(client.ptr(), &mut count).cast(),
-        )
-    };
+        let ids = sys::rd_kafka_brokers_learned_ids(client.ptr(), &mut count);
+        sys::rd_kafka_mem_free(client.ptr(), ids.cast());
+    }
     count > 0
 }
 

@@ -226,10 +226,8 @@ impl Driver {
                             "serving a tier that is not in the table, for as long as its topic exists"
                         );
                     }
-                    self.consumers.insert(
-                        tier,
-                        (TierConsumer::join(&self.metadata.cluster.settings, &name, batched)?, now.tick),
-                    );
+                    let consumer = TierConsumer::join(&self.metadata.cluster.settings, &name, batched)?;
+                    self.consumers.insert(tier, (consumer, now.tick));
                 }
                 Action::Group(tier, GroupAction::Close) => {
                     self.telemetry.tier(tier, TierStats::default());

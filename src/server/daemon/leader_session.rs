@@ -6,14 +6,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail, ensure};
 use tracing::{debug, info};
 
-use crate::kafka::clock;
+use super::telemetry;
 use crate::kafka::router::{Cluster, Read, Reader};
 use crate::kafka::state::ErrorClass;
-use crate::kafka::{self, Settings, Writer};
+use crate::kafka::{self, Settings, Writer, clock};
 use crate::protocol::record::Record;
 use crate::protocol::time::Time;
 use crate::protocol::timer_state::{Line, Position};
-use crate::server::daemon::telemetry;
 use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::{Config, Guarantee};
 use crate::server::engine::route::Step;

@@ -8,13 +8,12 @@ use anyhow::{bail, ensure};
 use tracing::info;
 
 use super::leader_session::LeaderSession;
-use crate::kafka::clock;
+use super::telemetry;
 use crate::kafka::logs::throttled;
 use crate::kafka::router::{Cluster, TierConsumer};
 use crate::kafka::state::{ErrorClass, GroupAction, GroupEvent, Membership, Progress};
-use crate::kafka::{ConsumerEvent, lock};
+use crate::kafka::{ConsumerEvent, clock, lock};
 use crate::protocol::time::Time;
-use crate::server::daemon::telemetry;
 use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::Config;
 
