@@ -4,7 +4,7 @@
 //! librdkafka's rebalance callback only queues an event. The answer comes later, with the action
 //! that assigns or releases, so that a rebalance holds up nothing else on the caller's thread.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -133,11 +133,18 @@ impl GroupConsumer {
                 }
                 Ok(())
             }
-            GroupAction::Release { partitions, .. } => lock(&context.rebalances)
-                .extract_if(.., |(assigns, revoked)| {
-                    !*assigns && revoked.iter().all(|it| partitions.contains(it))
-                })
-                .try_for_each(|(_, revoked)| answer(&self.inner, false, &bare_list(&revoked))),
+            // A loss during a drain can release part of a revocation before the rest.
+            GroupAction::Release { partitions, .. } => {
+                let (mut released, mut rebalances) = (BTreeSet::new(), lock(&context.rebalances));
+                let revocations = rebalances.extract_if(.., |(assigns, revoked)| {
+                    released.extend(revoked.extract_if(.., |it| !*assigns && partitions.contains(it)));
+                    !*assigns && revoked.is_empty()
+                });
+                match revocations.count() {
+                    0 => Ok(()),
+                    _ => answer(&self.inner, false, &bare_list(&Vec::from_iter(released))),
+                }
+            }
             GroupAction::CommitAgain | GroupAction::Drain(_) | GroupAction::Close => Ok(()),
         };
         answered.map_err(|error| Error::request(format!("rebalance the group {}", context.group), error))

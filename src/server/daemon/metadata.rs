@@ -84,9 +84,7 @@ impl MetadataRefresher {
             self.mailbox.spawn(move || {
                 let named: Vec<_> =
                     sources.iter().map(|source| (config.names.tier(source.tier), source.partition)).collect();
-                let logs = cluster
-                    .has_topic(&config.names.tier(config.table.entry))
-                    .and_then(|_| cluster.offsets(&named));
+                let logs = cluster.has_topic(&config.entry_topic()).and_then(|_| cluster.offsets(&named));
                 Message::Logs(logs.map(|logs| sources.into_iter().zip(logs).collect()))
             });
         }

@@ -94,7 +94,7 @@ pub fn prepare(cluster: &Cluster, config: &Config) -> Result<Inventory, Obstacle
     if let Some(name) = inventory.missing_tier(config).or_else(for_timers) {
         return Err(Obstacle::Missing(name, why_not));
     }
-    let tiers = config.table.levels.iter().map(|&tier| config.names.tier(tier));
+    let tiers = config.tier_topics();
     let unreadable: Vec<String> = tiers.filter(|name| inventory.topics[name].settings.is_none()).collect();
     if !unreadable.is_empty() && !cluster.mock {
         warn!(
