@@ -44,16 +44,16 @@ type Answer<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
 /// A [`Deduplicator`] of any type, with a time limit.
 pub(super) trait Store: Send + Sync {
-    fn ask<'a>(&'a self, key: &'a [u8], owner: &'a str, lease: Duration) -> Answer<'a, Claim>;
-    fn tell<'a>(&'a self, key: &'a [u8], owner: &'a str, done: bool) -> Answer<'a, ()>;
+    fn begin<'a>(&'a self, key: &'a [u8], owner: &'a str, lease: Duration) -> Answer<'a, Claim>;
+    fn end<'a>(&'a self, key: &'a [u8], owner: &'a str, done: bool) -> Answer<'a, ()>;
 }
 
 impl<D: Deduplicator> Store for D {
-    fn ask<'a>(&'a self, key: &'a [u8], owner: &'a str, lease: Duration) -> Answer<'a, Claim> {
+    fn begin<'a>(&'a self, key: &'a [u8], owner: &'a str, lease: Duration) -> Answer<'a, Claim> {
         limited(self.claim(key, owner, lease))
     }
 
-    fn tell<'a>(&'a self, key: &'a [u8], owner: &'a str, done: bool) -> Answer<'a, ()> {
+    fn end<'a>(&'a self, key: &'a [u8], owner: &'a str, done: bool) -> Answer<'a, ()> {
         if done { limited(self.complete(key)) } else { limited(self.release(key, owner)) }
     }
 }

@@ -20,8 +20,8 @@ fn an_outage_longer_than_the_table_costs_no_retry(guarantee: &str) {
     }
 
     deployment.hand_over((0..WAITING).map(|n| deployment.failure(n)));
-    let bystander = deployment.hand_over([Record::keyed("other").with("origin_topic", &other)]);
-    deployment.kafka.expect(&other, 1)[0].assert_on_time(&bystander[0], 500);
+    let unpaused = deployment.hand_over([Record::keyed("other").with("origin_topic", &other)]);
+    deployment.kafka.expect(&other, 1)[0].assert_on_time(&unpaused[0], 500);
     let held = || routers.iter().map(|router| router.metric("records_total", &["held"])).sum::<f64>();
     wait_until("the records to have outlasted the table", || held() >= 3.0 * WAITING as f64);
     routers.into_iter().for_each(Process::stop);

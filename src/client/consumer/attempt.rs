@@ -123,7 +123,7 @@ impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
         let group = &self.consumer.group;
         let key = [format!("{}:{group}:{}:", group.len(), message.topic()).as_bytes(), id].concat();
         let owner = format!("{:032x}", fastrand::u128(..));
-        match store.ask(&key, &owner, self.consumer.timeout + 2 * STORE_TIMEOUT).await {
+        match store.begin(&key, &owner, self.consumer.timeout + 2 * STORE_TIMEOUT).await {
             Ok(Claim::Granted) => {}
             Ok(Claim::Done) => return Err(End::Finished(Outcome::Duplicate)),
             Ok(Claim::Busy) => return Err(End::Waits(RETRY)),
@@ -135,7 +135,7 @@ impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
             }
         }
         let result = self.call(message).await;
-        if let Err(error) = store.tell(&key, &owner, result.is_ok()).await {
+        if let Err(error) = store.end(&key, &owner, result.is_ok()).await {
             warn!(%error, "the deduplicator failed, and the lease is left to run out");
         }
         Ok(result)

@@ -13,11 +13,11 @@ pub const TIMER: &[Name] = &[TimerId, TimerCancel];
 pub const COUNT: &[Name] = &[RetryCount, FirstFailureTime];
 /// Which topic those retries belong to.
 pub const RETURN: &[Name] = &[RetryOrigin, ReturnedTo];
-pub const DEATH: &[Name] = &[DeadLetterCause, DeadLetterDetail, DeadLetterTime];
+pub const DEAD_LETTER: &[Name] = &[DeadLetterCause, DeadLetterDetail, DeadLetterTime];
 
 /// A copy that the router will take for a new request. It keeps its retries so far if `counted`.
 pub fn forget(record: &Record, counted: bool) -> Record {
-    let mut stale = vec![ORIGIN, FAILURE, TIMING, TIMER, DEATH, &[RetryHop]];
+    let mut stale = vec![ORIGIN, FAILURE, TIMING, TIMER, DEAD_LETTER, &[RetryHop]];
     stale.extend([COUNT, RETURN].into_iter().filter(|_| !counted));
     // A framework's own topic header would outrank ours.
     without(foreign::translate(record).as_ref().map_or(record, |it| &it.record), &stale)

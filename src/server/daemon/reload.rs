@@ -12,7 +12,7 @@ use tokio::task::spawn_blocking;
 use tracing::{error, info, warn};
 
 use super::inbox::{Mailbox, Message};
-use super::startup::{Obstacle, prepare};
+use super::startup::{StartupError, prepare};
 use crate::kafka::router::Cluster;
 use crate::server::daemon::telemetry;
 use crate::server::engine::config::{Config, Reload};
@@ -60,7 +60,7 @@ impl Reloader {
             let applied = spawn_blocking(move || reloader.apply(&text.map_err(anyhow::Error::msg)?)).await;
             retry_at = None;
             if let Err(error) = applied.map_err(anyhow::Error::from).flatten() {
-                retry_at = error.is::<Obstacle>().then(|| Instant::now() + RETRY);
+                retry_at = error.is::<StartupError>().then(|| Instant::now() + RETRY);
                 let reason = format!("{error:#}");
                 if complaint.replace(reason.clone()).as_ref() != Some(&reason) {
                     error!(reason, "the configuration was rejected; the old one keeps running");

@@ -17,7 +17,7 @@ use crate::server::ops::topics::{Change, Hazard, Inventory, Plan, forgets_timers
 const RETRY: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
-pub enum Obstacle {
+pub enum StartupError {
     #[error(transparent)]
     Kafka(#[from] kafka::Error),
     #[error("{0} does not exist or may not be seen{1}")]
@@ -37,18 +37,18 @@ pub async fn wait_for_topics(
     let mut said = String::new();
     loop {
         let (cluster, config) = (cluster.clone(), config.clone());
-        let find = move || -> Result<_, Obstacle> {
+        let find = move || -> Result<_, StartupError> {
             let inventory = prepare(&cluster, &config)?;
             let pauses = PauseReader::default().refreshed(&cluster, &config.names)?;
             if inventory.topics.contains_key(&config.names.pauses()) && !pauses.found_its_topic() {
-                return Err(Obstacle::Pauses);
+                return Err(StartupError::Pauses);
             }
             Ok((inventory, pauses))
         };
         let problem = match spawn_blocking(find).await? {
             Ok(found) => return Ok(found),
-            Err(obstacle @ Obstacle::Unsafe(_)) => bail!("refusing to run: {obstacle}"),
-            Err(obstacle) => obstacle.to_string(),
+            Err(error @ StartupError::Unsafe(_)) => bail!("refusing to run: {error}"),
+            Err(error) => error.to_string(),
         };
         if problem != said {
             warn!("not ready, and still trying: {problem}");
@@ -60,7 +60,7 @@ pub async fn wait_for_topics(
 }
 
 /// Succeeds once every tier of the table exists and is safe.
-pub fn prepare(cluster: &Cluster, config: &Config) -> Result<Inventory, Obstacle> {
+pub fn prepare(cluster: &Cluster, config: &Config) -> Result<Inventory, StartupError> {
     let mut inventory = Inventory::take(cluster, config)?;
     check_safety(config, &inventory)?;
     let mut why_not = "; create it with `retry-router setup`".to_owned();
@@ -92,7 +92,7 @@ pub fn prepare(cluster: &Cluster, config: &Config) -> Result<Inventory, Obstacle
     }
     let for_timers = || inventory.missing_for_timers(config).filter(|_| config.max_timers > 0);
     if let Some(name) = inventory.missing_tier(config).or_else(for_timers) {
-        return Err(Obstacle::Missing(name, why_not));
+        return Err(StartupError::Missing(name, why_not));
     }
     let tiers = config.tier_topics();
     let unreadable: Vec<String> = tiers.filter(|name| inventory.topics[name].settings.is_none()).collect();
@@ -119,7 +119,7 @@ pub fn prepare(cluster: &Cluster, config: &Config) -> Result<Inventory, Obstacle
     Ok(inventory)
 }
 
-pub fn check_safety(config: &Config, inventory: &Inventory) -> Result<(), Obstacle> {
+pub fn check_safety(config: &Config, inventory: &Inventory) -> Result<(), StartupError> {
     let (names, topics) = (&config.names, &inventory.topics);
     let tiers = config.table.levels.iter().map(|&tier| (names.tier(tier), tier));
     let timed = inventory.missing_for_timers(config).is_none();
@@ -132,5 +132,5 @@ pub fn check_safety(config: &Config, inventory: &Inventory) -> Result<(), Obstac
     if timed && let Some(effect) = topics.get(&state).and_then(forgets_timers) {
         found.push(format!("on {state}, {effect}"));
     }
-    if found.is_empty() { Ok(()) } else { Err(Obstacle::Unsafe(found)) }
+    if found.is_empty() { Ok(()) } else { Err(StartupError::Unsafe(found)) }
 }

@@ -154,13 +154,13 @@ impl Attempt {
         };
         // The coordinator refuses a transaction's topics together, without saying which it minds.
         let writes = &self.transaction.writes;
-        let bystander = match self.error.clone().filter(|error| error.class == ErrorClass::Forbidden) {
+        let of_others = match self.error.clone().filter(|error| error.class == ErrorClass::Forbidden) {
             Some(_) if (0..writes.len()).any(|index| own(index).is_some()) => aborted(),
             Some(error) if writes.iter().all(|write| write.topic == writes[0].topic) => error,
             Some(error) => RequestError { class: ErrorClass::Implicated, ..error },
             None => aborted(),
         };
-        self.outcome(|index| Err(own(index).unwrap_or_else(|| bystander.clone())))
+        self.outcome(|index| Err(own(index).unwrap_or_else(|| of_others.clone())))
     }
 
     fn outcome(&self, of: impl Fn(usize) -> Result<(), RequestError>) -> Outcome {

@@ -94,7 +94,7 @@ fn find_looks_in_the_tiers_and_the_archive_and_moves_no_offset(store: Store) {
         order("waits").with("retry_count", 1).with("tenant", "acme"),
         order("dead").with("retryable", false).with("tenant", "acme"),
         order("delivered"),
-        deployment.failure("bystander").with("retryable", false).with("tenant", "acme-2").on(0),
+        deployment.failure("unrelated").with("retryable", false).with("tenant", "acme-2").on(0),
     ]);
     deployment.kafka.expect(&deployment.origin, 1);
     deployment.kafka.expect(&deployment.dead_letters, 2);

@@ -28,10 +28,10 @@ fn a_burst_arrives_at_the_rate(routers: usize) {
     deployment.hand_over(
         (0..MANY).map(|n| deployment.failure(n).with("deliver_at", due).valued(random_bytes(200))),
     );
-    let mut bystanders = Vec::new();
+    let mut unlimited = Vec::new();
     wait_until("the burst to pass", || {
-        let n = bystanders.len();
-        bystanders
+        let n = unlimited.len();
+        unlimited
             .extend(deployment.hand_over([Record::keyed(n).with("origin_topic", &other).on(n as i32 % 3)]));
         assert!(routers.iter().all(|router| router.metric("held_bytes", &[]) <= 1.01 * MEMORY as f64));
         total(&[&deployment.origin, "delivered"]) >= MANY as f64
@@ -44,9 +44,9 @@ fn a_burst_arrives_at_the_rate(routers: usize) {
     let seconds: Vec<usize> =
         arrived.chunk_by(|a, b| a.time() / 1000 == b.time() / 1000).map(<[_]>::len).collect();
     let writes = total(&[&deployment.origin]) / MANY as f64;
-    let others = deployment.kafka.expect(&other, bystanders.len());
+    let others = deployment.kafka.expect(&other, unlimited.len());
     let late =
-        bystanders.iter().map(|sent| find(&others, sent.id()).time() - sent.time() - 3000).max().unwrap();
+        unlimited.iter().map(|sent| find(&others, sent.id()).time() - sent.time() - 3000).max().unwrap();
     println!("{rate}/s, {writes:.1} writes a record, others up to {late} ms late; by second: {seconds:?}");
     // A machine that stalls loses booked times, which the router rightly does not make up for.
     let mut sorted = seconds.clone();

@@ -28,11 +28,11 @@ pub struct Kafka {
 
 /// Collects each write's partition, offset and timestamp.
 #[derive(Default)]
-pub struct Receipts(Mutex<HashMap<usize, Result<Record, KafkaError>>>);
+pub struct Deliveries(Mutex<HashMap<usize, Result<Record, KafkaError>>>);
 
-impl ClientContext for Receipts {}
+impl ClientContext for Deliveries {}
 
-impl ProducerContext for Receipts {
+impl ProducerContext for Deliveries {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, index: usize) {
@@ -41,7 +41,7 @@ impl ProducerContext for Receipts {
     }
 }
 
-pub struct Writer(pub BaseProducer<Receipts>);
+pub struct Writer(pub BaseProducer<Deliveries>);
 
 impl Writer {
     /// Returns the records with the place and time that the broker gave them.
@@ -75,13 +75,13 @@ impl Writer {
             };
             self.0.send(outgoing).map_err(|(error, _)| error).unwrap();
         }
-        let receipts = &self.0.context().0;
-        while receipts.lock().unwrap().len() < records.len() {
+        let deliveries = &self.0.context().0;
+        while deliveries.lock().unwrap().len() < records.len() {
             self.0.poll(Duration::from_millis(2));
         }
-        let mut receipts = std::mem::take(&mut *receipts.lock().unwrap());
+        let mut deliveries = std::mem::take(&mut *deliveries.lock().unwrap());
         let placed = records.into_iter().enumerate().map(|(index, Record { key, value, headers, .. })| {
-            Record { key, value, headers, ..receipts.remove(&index).unwrap().unwrap() }
+            Record { key, value, headers, ..deliveries.remove(&index).unwrap().unwrap() }
         });
         placed.collect()
     }
@@ -108,7 +108,7 @@ impl Kafka {
             ("partitioner", "murmur2_random"),
         ];
         config.extend(usual.iter().chain(properties).map(|&(key, value)| (key.to_owned(), value.to_owned())));
-        Writer(config.create_with_context(Receipts::default()).unwrap())
+        Writer(config.create_with_context(Deliveries::default()).unwrap())
     }
 
     /// It has `LogAppendTime` unless `settings` say otherwise, so that arrivals can be timed.

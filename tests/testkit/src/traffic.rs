@@ -27,16 +27,16 @@ pub fn value_of(id: usize, size: usize) -> Vec<u8> {
 }
 
 pub struct Sender {
-    producer: ThreadedProducer<Receipts>,
+    producer: ThreadedProducer<Deliveries>,
     size: usize,
     bytes_sent: AtomicUsize,
 }
 
-struct Receipts(Arc<Audit>);
+struct Deliveries(Arc<Audit>);
 
-impl ClientContext for Receipts {}
+impl ClientContext for Deliveries {}
 
-impl ProducerContext for Receipts {
+impl ProducerContext for Deliveries {
     type DeliveryOpaque = Box<(usize, Due, Vec<usize>)>;
 
     fn delivery(&self, result: &DeliveryResult<'_>, sent: Self::DeliveryOpaque) {
@@ -56,7 +56,11 @@ impl Sender {
         config.set("enable.idempotence", "true").set("linger.ms", "1").set("socket.nagle.disable", "true");
         config.set("partitioner", "murmur2_random");
         config.set("queue.buffering.max.messages", "500000").set("message.timeout.ms", "300000");
-        Sender { producer: config.create_with_context(Receipts(audit)).unwrap(), size, bytes_sent: 0.into() }
+        Sender {
+            producer: config.create_with_context(Deliveries(audit)).unwrap(),
+            size,
+            bytes_sent: 0.into(),
+        }
     }
 
     /// Waits only if half a million records are unacknowledged.

@@ -24,7 +24,7 @@ impl RedriveOptions {
     /// The error says why the router would make it a dead letter again.
     pub fn apply(&self, dead: &Record, config: &Config, now: Time) -> Result<Record, String> {
         use Name::*;
-        let mut dropped = vec![trip::COUNT, trip::TIMING, trip::DEATH, &[Retryable, RetryHop, TimerId]];
+        let mut dropped = vec![trip::COUNT, trip::TIMING, trip::DEAD_LETTER, &[Retryable, RetryHop, TimerId]];
         // A cancel keeps its header, and so is refused.
         let arms = Contract::of(dead).read(TimerCancel, value::boolean) == Ok(Some(false));
         dropped.extend(arms.then_some(&[TimerCancel][..]));

@@ -41,7 +41,7 @@ pub struct Failure {
 impl RoutedRecord {
     /// Makes this a dead letter, to be written at once.
     pub fn dead_letter(&mut self, cause: Cause, detail: &str, now: Time) {
-        self.record = headers::without(&self.record, &[trip::DEATH]);
+        self.record = headers::without(&self.record, &[trip::DEAD_LETTER]);
         self.record.extend([
             Name::DeadLetterCause.with(cause.as_str()),
             Name::DeadLetterDetail.with(detail),

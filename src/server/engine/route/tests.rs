@@ -36,7 +36,7 @@ impl Destinations for Cluster {
 }
 
 /// Where a record ended, after how long, and through which tiers.
-struct Journey {
+struct Arrival {
     topic: String,
     ms: i64,
     tiers: String,
@@ -74,7 +74,7 @@ impl Cluster {
     }
 
     /// Follows a record until it leaves the tiers, or for at most `hops`.
-    fn follow(&self, mut record: Record, mut tier: Tier, start: Time, hops: usize) -> Journey {
+    fn follow(&self, mut record: Record, mut tier: Tier, start: Time, hops: usize) -> Arrival {
         let (mut now, mut tiers) = (start, Vec::new());
         loop {
             tiers.push(tier.to_string());
@@ -85,7 +85,7 @@ impl Cluster {
             match self.config.names.tier_of(&step.topic) {
                 Some(next) if tiers.len() < hops => tier = next,
                 _ => {
-                    return Journey {
+                    return Arrival {
                         topic: step.topic.to_string(),
                         ms: now.0 - start.0,
                         tiers: tiers.join(" "),
@@ -96,12 +96,12 @@ impl Cluster {
         }
     }
 
-    fn journey(&self, headers: &[(&str, &str)]) -> Journey {
+    fn arrival(&self, headers: &[(&str, &str)]) -> Arrival {
         self.follow(failure(headers), ENTRY, T0, 10_000)
     }
 }
 
-impl Journey {
+impl Arrival {
     fn header(&self, name: &str) -> Option<String> {
         let mut values = self.record.headers().filter(|header| header.0 == name.as_bytes());
         let value = values.next().map(|header| String::from_utf8_lossy(header.1.unwrap()).into_owned());
@@ -134,14 +134,14 @@ fn an_application_that_copies_everything_back_climbs_the_table_and_stays_the_sam
     for (count, ms, tiers) in
         [("1", 5000, "5s"), ("2", 30_000, "5s 30s"), ("3", 120_000, "5s 2m"), ("4", 600_000, "5s 10m")]
     {
-        let journey = cluster.follow(fail(record), ENTRY, now, 10);
-        assert_eq!((&*journey.topic, journey.ms, &*journey.tiers), ("orders", ms, tiers));
-        assert_eq!(journey.header("retry_count").unwrap(), count);
-        assert_eq!(journey.header("retry_origin").unwrap(), "orders");
-        assert_eq!(journey.header("first_failure_time").unwrap(), T0.0.to_string());
-        assert_eq!(journey.header("failure_reason").unwrap(), "é".repeat(512));
-        assert_eq!((journey.header("failure_trace"), journey.header("retry_hop")), (None, None));
-        (record, now) = (journey.record, Time(now.0 + ms));
+        let arrival = cluster.follow(fail(record), ENTRY, now, 10);
+        assert_eq!((&*arrival.topic, arrival.ms, &*arrival.tiers), ("orders", ms, tiers));
+        assert_eq!(arrival.header("retry_count").unwrap(), count);
+        assert_eq!(arrival.header("retry_origin").unwrap(), "orders");
+        assert_eq!(arrival.header("first_failure_time").unwrap(), T0.0.to_string());
+        assert_eq!(arrival.header("failure_reason").unwrap(), "é".repeat(512));
+        assert_eq!((arrival.header("failure_trace"), arrival.header("retry_hop")), (None, None));
+        (record, now) = (arrival.record, Time(now.0 + ms));
         record.shrink();
         sizes.push(record.size());
     }
@@ -158,15 +158,15 @@ fn a_record_that_is_redriven_again_and_again_has_all_its_retries_and_stays_the_s
     let (mut record, mut now, mut rounds) = (Record::new(None, None, 0), T0, Vec::new());
     for _ in 0..50 {
         let failure = with(record, &[("origin_topic", "orders"), ("failure_reason", &reason)]);
-        let mut journey = cluster.follow(failure, ENTRY, now, 10);
-        now = Time(now.0 + journey.ms);
-        rounds.push((journey.ms, journey.record.as_bytes().len()));
-        if journey.topic == "orders.dlq" {
-            let redriven = RedriveOptions::default().apply(&journey.record, &cluster.config, now).unwrap();
-            journey = cluster.follow(redriven, ENTRY, now, 10);
-            assert_eq!((&*journey.topic, journey.ms), ("orders", 0));
+        let mut arrival = cluster.follow(failure, ENTRY, now, 10);
+        now = Time(now.0 + arrival.ms);
+        rounds.push((arrival.ms, arrival.record.as_bytes().len()));
+        if arrival.topic == "orders.dlq" {
+            let redriven = RedriveOptions::default().apply(&arrival.record, &cluster.config, now).unwrap();
+            arrival = cluster.follow(redriven, ENTRY, now, 10);
+            assert_eq!((&*arrival.topic, arrival.ms), ("orders", 0));
         }
-        record = journey.record;
+        record = arrival.record;
     }
     assert_eq!(
         rounds[..5].iter().map(|round| round.0).collect::<Vec<_>>(),
@@ -198,10 +198,10 @@ fn any_delay_is_kept_exactly_and_only_a_failure_uses_a_retry() {
         ("deliver_at", "2001-01-01T00:00:00Z", 0, None),
         ("delay_level", "3", 120_000, None),
     ] {
-        let journey = Cluster::usual().journey(&[(name, value)]);
-        assert_eq!((&*journey.topic, journey.ms), ("orders", ms), "{name} {value}");
-        assert_eq!((journey.header("retry_count").as_deref(), journey.header(name)), (count, None));
-        assert_eq!(journey.header("first_failure_time").is_some(), count.is_some());
+        let arrival = Cluster::usual().arrival(&[(name, value)]);
+        assert_eq!((&*arrival.topic, arrival.ms), ("orders", ms), "{name} {value}");
+        assert_eq!((arrival.header("retry_count").as_deref(), arrival.header(name)), (count, None));
+        assert_eq!(arrival.header("first_failure_time").is_some(), count.is_some());
     }
 }
 
@@ -236,11 +236,11 @@ fn a_malformed_record_keeps_its_headers_and_says_which_is_wrong() {
         &[("origin_partition", "first")],
         &[("retry_hop", "v9 due=1")],
     ] {
-        let journey = Cluster::usual().journey(headers);
-        assert_eq!((journey.dead(), journey.ms), (("orders.dlq", "malformed".into()), 0), "{headers:?}");
-        assert!(journey.header("dead_letter_detail").unwrap().contains(headers[0].0), "{headers:?}");
+        let arrival = Cluster::usual().arrival(headers);
+        assert_eq!((arrival.dead(), arrival.ms), (("orders.dlq", "malformed".into()), 0), "{headers:?}");
+        assert!(arrival.header("dead_letter_detail").unwrap().contains(headers[0].0), "{headers:?}");
         assert!(
-            journey.record.headers().take(headers.len() + 1).eq(failure(headers).headers()),
+            arrival.record.headers().take(headers.len() + 1).eq(failure(headers).headers()),
             "{headers:?}"
         );
     }
@@ -261,8 +261,8 @@ fn each_cause_goes_to_the_origins_dead_letters_or_else_the_shared_ones() {
         (&[("origin_topic", "orders.dlq")], "retry_dlq", "forbidden_origin"),
         (&[("origin_topic", "no such/topic")], "retry_dlq", "malformed"),
     ] {
-        let journey = Cluster::usual().journey(headers);
-        assert_eq!((journey.dead(), journey.ms), ((topic, cause.into()), 0), "{headers:?}");
+        let arrival = Cluster::usual().arrival(headers);
+        assert_eq!((arrival.dead(), arrival.ms), ((topic, cause.into()), 0), "{headers:?}");
     }
     let nameless = Cluster::usual().follow(Record::new(None, None, 0), ENTRY, T0, 9);
     assert_eq!(nameless.dead(), ("retry_dlq", "malformed".into()));
@@ -279,19 +279,19 @@ fn a_record_that_expires_while_it_waits_is_not_delivered() {
 
 #[test]
 fn a_bad_value_that_is_only_carried_along_is_left_alone() {
-    let journey = Cluster::usual().journey(&[("origin_offset", "?"), ("first_failure_time", "once")]);
-    assert_eq!((&*journey.topic, journey.header("origin_offset")), ("orders", Some("?".into())));
-    assert_eq!(journey.header("first_failure_time").unwrap(), "once");
+    let arrival = Cluster::usual().arrival(&[("origin_offset", "?"), ("first_failure_time", "once")]);
+    assert_eq!((&*arrival.topic, arrival.header("origin_offset")), ("orders", Some("?".into())));
+    assert_eq!(arrival.header("first_failure_time").unwrap(), "once");
 }
 
 #[test]
 fn a_count_belongs_to_the_origin_that_it_was_made_on() {
     let passed_on = [("retry_count", "3"), ("first_failure_time", "1"), ("retry_origin", "refunds")];
-    let afresh = Cluster::usual().journey(&passed_on);
+    let afresh = Cluster::usual().arrival(&passed_on);
     assert_eq!((&*afresh.topic, afresh.ms, afresh.header("retry_count")), ("orders", 5000, Some("1".into())));
     assert_eq!(afresh.header("first_failure_time").unwrap(), T0.0.to_string());
 
-    let returned = Cluster::usual().journey(&[&passed_on[..], &[("returned_to", "orders")]].concat());
+    let returned = Cluster::usual().arrival(&[&passed_on[..], &[("returned_to", "orders")]].concat());
     assert_eq!((&*returned.topic, returned.header("retry_count")), ("refunds", Some("4".into())));
     assert_eq!(
         (returned.header("origin_topic"), returned.header("returned_to")),
@@ -302,8 +302,8 @@ fn a_count_belongs_to_the_origin_that_it_was_made_on() {
 #[test]
 fn a_missing_origin_is_undeliverable_after_the_grace_but_not_by_an_old_catalog() {
     let mut cluster = Cluster::with(&["retry_dlq"]);
-    let journey = cluster.journey(&[]);
-    assert_eq!((journey.dead(), journey.ms), (("retry_dlq", "undeliverable".into()), 15_000));
+    let arrival = cluster.arrival(&[]);
+    assert_eq!((arrival.dead(), arrival.ms), (("retry_dlq", "undeliverable".into()), 15_000));
     cluster.catalog_time = T0;
     assert!(cluster.follow(failure(&[]), ENTRY, T0, 50).header("retry_hop").is_some());
 }
@@ -317,7 +317,7 @@ fn a_dead_letter_that_no_topic_takes_waits_and_arrives_unchanged() {
     let arrived = Cluster::usual().follow(waiting.record, tier, Time(T0.0 + waiting.ms), 9);
     assert_eq!(
         (arrived.topic, arrived.record),
-        ("orders.dlq".into(), Cluster::usual().journey(&headers).record)
+        ("orders.dlq".into(), Cluster::usual().arrival(&headers).record)
     );
 }
 

@@ -7,7 +7,7 @@ use super::broker::{FLAKY, STEADY, TIMERS};
 use super::world::{Rebalance, Router, World};
 use crate::kafka::state::WRITE_TIMEOUT;
 
-/// What the simulated network and rebalances add to a record's journey, at the most.
+/// What the simulated network and rebalances add to a record's delay, at the most.
 const ON_TIME: Duration = Duration::from_millis(400);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

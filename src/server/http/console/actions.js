@@ -1,7 +1,7 @@
 // Redrive, repair and discard: a preview, who and why, and then the progress.
 
 import * as api from "./api.js";
-import { $, badge, count, counted, empty, fill, h, message, openSigned, sum, values } from "./dom.js";
+import { $, badge, count, counted, empty, fill, h, message, openWithName, sum, values } from "./dom.js";
 
 /** @typedef {"redrive" | "repair" | "discard"} Action */
 
@@ -47,7 +47,7 @@ export async function act(action, filter, letter) {
   fill($("action-error"));
   fill($("dismiss"), "Cancel");
   show("dismiss");
-  openSigned(form);
+  openWithName(form);
 
   /** @param {api.Preview} preview */
   function ask(preview) {

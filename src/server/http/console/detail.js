@@ -68,7 +68,7 @@ function describe({ record, shown, history, ...letter }) {
   return [
     detail && h("p", { class: "notice warn" }, bytes(detail[1])),
     h("dl", { class: "facts" }, ...facts),
-    history.length > 0 && part("History", h("ol", { class: "history" }, ...history.map(deed))),
+    history.length > 0 && part("History", h("ol", { class: "history" }, ...history.map(historyItem))),
     reason ? part("Reason", block(bytes(reason[1]))) : letter.reason && part("Reason", block(letter.reason)),
     part("Value", shown.form === "null" ? block(bytes(null)) : block(shown.text, shown.form), shown.form),
     trace && part("Trace", block(bytes(trace[1]))),
@@ -99,7 +99,7 @@ function bytes(value) {
 }
 
 /** @param {api.Act} act */
-const deed = ({ action, by, time, reason, sent }) =>
+const historyItem = ({ action, by, time, reason, sent }) =>
   h(
     "li",
     {},

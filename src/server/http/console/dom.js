@@ -101,7 +101,7 @@ export const values = (form) =>
  * Opens a form's dialog afresh, but for the name that the person gave last time.
  * @param {HTMLFormElement} form
  */
-export function openSigned(form) {
+export function openWithName(form) {
   form.reset();
   form.by.value = localStorage.getItem("by") ?? "";
   form.by.onchange = () => localStorage.setItem("by", form.by.value);

@@ -1,7 +1,7 @@
 // Paused origins.
 
 import * as api from "./api.js";
-import { $, ago, button, empty, fill, h, message, openSigned, values } from "./dom.js";
+import { $, ago, button, empty, fill, h, message, openWithName, values } from "./dom.js";
 
 const form = $("pause-form", HTMLFormElement);
 
@@ -38,7 +38,7 @@ async function resume(origin) {
 
 $("pause").onclick = () => {
   fill($("pause-error"));
-  openSigned(form);
+  openWithName(form);
 };
 
 form.onsubmit = async (event) => {

@@ -106,11 +106,11 @@ fn each_frameworks_failure_climbs_the_table_and_sheds_only_that_frameworks_heade
         let stale = [("origin_topic", "refunds"), ("origin_group", "stale"), ("failure_reason", "stale")];
         let mut record = with(with(blank(), &own), &stale);
         for ms in [5000, 30_000, 120_000, 600_000] {
-            let journey = cluster.follow(fail(record, &headers), ENTRY, T0, 9);
-            assert_eq!((&*journey.topic, journey.ms), ("orders", ms), "{framework}");
-            assert!(headers.iter().all(|(name, _)| journey.header(name).is_none()), "{framework}");
-            assert!(own.iter().all(|(name, value)| journey.header(name).unwrap() == *value), "{framework}");
-            record = journey.record;
+            let arrival = cluster.follow(fail(record, &headers), ENTRY, T0, 9);
+            assert_eq!((&*arrival.topic, arrival.ms), ("orders", ms), "{framework}");
+            assert!(headers.iter().all(|(name, _)| arrival.header(name).is_none()), "{framework}");
+            assert!(own.iter().all(|(name, value)| arrival.header(name).unwrap() == *value), "{framework}");
+            record = arrival.record;
         }
         let last = cluster.follow(fail(record, &headers), ENTRY, T0, 9);
         assert_eq!(last.dead(), ("orders.dlq", "exhausted".into()));
@@ -145,8 +145,8 @@ fn a_null_message_or_an_unknown_position_is_no_fault() {
         (changed(streams(), "__streams.errors.offset", None), "origin_offset", None),
         (changed(spring(), "kafka_dlt-original-timestamp", Some(vec![255; 8])), "origin_timestamp", None),
     ] {
-        let journey = Cluster::usual().follow(record, ENTRY, T0, 9);
-        assert_eq!((&*journey.topic, journey.header(name).as_deref()), ("orders", value), "{name}");
+        let arrival = Cluster::usual().follow(record, ENTRY, T0, 9);
+        assert_eq!((&*arrival.topic, arrival.header(name).as_deref()), ("orders", value), "{name}");
     }
 }
 
@@ -160,10 +160,10 @@ fn a_record_that_cannot_be_read_is_malformed_with_nothing_removed() {
         (smallrye(), "dead-letter-topic", Some(vec![255]), "retry_dlq"),
     ] {
         let (count, record) = (headers.len(), changed(headers, name, value));
-        let journey = Cluster::usual().follow(record.clone(), ENTRY, T0, 9);
-        assert_eq!(journey.dead(), (topic, "malformed".into()), "{name}");
-        assert!(journey.header("dead_letter_detail").unwrap().contains(name), "{name}");
-        assert!(journey.record.headers().take(count).eq(record.headers()), "{name}");
+        let arrival = Cluster::usual().follow(record.clone(), ENTRY, T0, 9);
+        assert_eq!(arrival.dead(), (topic, "malformed".into()), "{name}");
+        assert!(arrival.header("dead_letter_detail").unwrap().contains(name), "{name}");
+        assert!(arrival.record.headers().take(count).eq(record.headers()), "{name}");
     }
 }
 
@@ -172,8 +172,8 @@ fn a_payload_that_smallrye_cannot_read_is_carried_once() {
     let mut record = blank();
     for round in ["1", "2", "3"] {
         let failed = fail(with(record, &[("deserialization-failure-value-data", round)]), &smallrye());
-        let journey = Cluster::usual().follow(failed, ENTRY, T0, 9);
-        assert_eq!(journey.header("deserialization-failure-value-data").unwrap(), round);
-        record = journey.record;
+        let arrival = Cluster::usual().follow(failed, ENTRY, T0, 9);
+        assert_eq!(arrival.header("deserialization-failure-value-data").unwrap(), round);
+        record = arrival.record;
     }
 }

@@ -7,24 +7,24 @@ fn with_policy(keys: &str) -> Cluster {
 
 impl Cluster {
     /// Fails a record on whichever topic it reaches until it is a dead letter, and gives each wait.
-    fn waits(&self, mut record: Record) -> (Vec<i64>, Journey) {
+    fn waits(&self, mut record: Record) -> (Vec<i64>, Arrival) {
         let (mut now, mut waits) = (T0, Vec::new());
         loop {
-            let journey = self.follow(record, ENTRY, now, 10_000);
-            if journey.topic.ends_with("dlq") {
-                return (waits, journey);
+            let arrival = self.follow(record, ENTRY, now, 10_000);
+            if arrival.topic.ends_with("dlq") {
+                return (waits, arrival);
             }
-            waits.push(journey.ms);
-            now.0 += journey.ms;
-            record = with(journey.record, &[("origin_topic", &journey.topic)]);
+            waits.push(arrival.ms);
+            now.0 += arrival.ms;
+            record = with(arrival.record, &[("origin_topic", &arrival.topic)]);
         }
     }
 
     /// Takes a record that is on its way further.
-    fn go_on(&self, journey: Journey) -> Journey {
-        let tier = self.config.names.tier_of(&journey.topic).unwrap();
-        let rest = self.follow(journey.record, tier, Time(T0.0 + journey.ms), 10_000);
-        Journey { ms: journey.ms + rest.ms, ..rest }
+    fn go_on(&self, arrival: Arrival) -> Arrival {
+        let tier = self.config.names.tier_of(&arrival.topic).unwrap();
+        let rest = self.follow(arrival.record, tier, Time(T0.0 + arrival.ms), 10_000);
+        Arrival { ms: arrival.ms + rest.ms, ..rest }
     }
 }
 
@@ -50,7 +50,7 @@ fn each_kind_of_schedule_is_kept_to_the_millisecond() {
 #[test]
 fn the_first_match_applies_and_other_origins_keep_the_table() {
     let cluster = with_policy("delays = [\"1s\"]\n[[policy]]\norigin = \"o*\"\ndelays = [\"2s\"]");
-    assert_eq!((cluster.journey(&[]).ms, cluster.journey(&[("origin_topic", "refunds")]).ms), (1000, 5000));
+    assert_eq!((cluster.arrival(&[]).ms, cluster.arrival(&[("origin_topic", "refunds")]).ms), (1000, 5000));
 }
 
 #[test]
@@ -78,10 +78,10 @@ fn max_age_counts_from_the_first_failure() {
     let cluster = with_policy("delays = [\"1m\"]\nretries = 100\nmax_age = \"2m\"");
     let (waits, last) = cluster.waits(failure(&[]));
     assert_eq!((waits.len(), last.dead()), (3, ("orders.dlq", "expired".into())));
-    assert_eq!(cluster.journey(&[("first_failure_time", "once")]).dead().1, "malformed");
+    assert_eq!(cluster.arrival(&[("first_failure_time", "once")]).dead().1, "malformed");
     for first in [&*(T0.0 - 3_600_000).to_string(), "once"] {
         assert_eq!(
-            cluster.journey(&[("first_failure_time", first), ("deliver_after", "1s")]).topic,
+            cluster.arrival(&[("first_failure_time", first), ("deliver_after", "1s")]).topic,
             "orders"
         );
     }
@@ -90,7 +90,7 @@ fn max_age_counts_from_the_first_failure() {
 #[test]
 fn a_record_that_fails_on_its_return_topic_keeps_its_count_policy_and_dead_letter_topic() {
     let cluster = with_policy("delays = [\"1s\", \"7s\"]\nreturn_to = \"{origin}.{group}.retry\"");
-    let first = cluster.journey(&[("origin_group", "billing")]);
+    let first = cluster.arrival(&[("origin_group", "billing")]);
     assert_eq!(
         (&*first.topic, first.header("returned_to")),
         ("orders.billing.retry", Some(first.topic.clone()))
@@ -101,7 +101,7 @@ fn a_record_that_fails_on_its_return_topic_keeps_its_count_policy_and_dead_lette
         (last.header("origin_topic").unwrap(), last.header("retry_count").unwrap()),
         ("orders".into(), "2".into())
     );
-    assert_eq!(cluster.journey(&[]).topic, "orders");
+    assert_eq!(cluster.arrival(&[]).topic, "orders");
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn a_group_cannot_steer_a_record_to_a_topic_that_is_no_origin() {
         ("orders.absent", "undeliverable"),
     ] {
         assert_eq!(
-            cluster.journey(&[("origin_group", group)]).dead(),
+            cluster.arrival(&[("origin_group", group)]).dead(),
             ("orders.dlq", cause.into()),
             "{group}"
         );
@@ -143,12 +143,12 @@ fn a_pause_of_hours_uses_no_retry_and_ends_within_two_minutes() {
     cluster.throttles.borrow_mut().paused.insert("orders".into());
     let held = cluster.follow(failure(&[]), ENTRY, T0, 61);
     assert_eq!((&*held.topic, held.ms), ("retry_2m", 5000 + 7_200_000));
-    assert_eq!(cluster.journey(&[("origin_topic", "refunds")]).ms, 5000);
-    assert_eq!(cluster.journey(&[("retryable", "false")]).dead().1, "rejected");
+    assert_eq!(cluster.arrival(&[("origin_topic", "refunds")]).ms, 5000);
+    assert_eq!(cluster.arrival(&[("retryable", "false")]).dead().1, "rejected");
 
     cluster.throttles.borrow_mut().paused.clear();
     let (resumed, arrived) = (held.ms, cluster.go_on(held));
-    assert_eq!((arrived.ms - resumed, arrived.record), (120_000, cluster.journey(&[]).record));
+    assert_eq!((arrived.ms - resumed, arrived.record), (120_000, cluster.arrival(&[]).record));
 }
 
 #[test]
@@ -156,13 +156,13 @@ fn one_groups_return_topic_can_be_paused_alone() {
     let cluster = with_policy("return_to = \"{origin}.{group}.retry\"");
     cluster.throttles.borrow_mut().paused.insert("orders.billing.retry".into());
     assert_eq!(cluster.follow(failure(&[("origin_group", "billing")]), ENTRY, T0, 9).topic, "retry_2m");
-    assert_eq!(cluster.journey(&[]).topic, "orders");
+    assert_eq!(cluster.arrival(&[]).topic, "orders");
 }
 
 #[test]
 fn a_slot_that_was_booked_at_a_lower_rate_is_given_up_when_the_rate_is_raised() {
     let slow = with_policy("max_rate = 0.001");
-    assert_eq!(slow.journey(&[]).tiers, "5s 5s");
+    assert_eq!(slow.arrival(&[]).tiers, "5s 5s");
     let waiting = slow.follow(failure(&[]), ENTRY, T0, 2);
     assert!(waiting.header("retry_hop").unwrap().contains("slot_ns=1000000000000"));
     let arrived = with_policy("max_rate = 100").go_on(waiting);
