@@ -31,6 +31,8 @@ struct Module {
     path: String,
     children: BTreeSet<String>,
     imports: BTreeSet<String>,
+    /// What each name that it imports stands for.
+    names: BTreeMap<String, String>,
     /// By the name that it gives them, or `*`.
     reexports: BTreeMap<String, String>,
 }
@@ -81,6 +83,7 @@ impl Visit<'_> for Module {
     fn visit_item_use(&mut self, item: &syn::ItemUse) {
         for (name, segments) in leaves(&item.tree, &[]) {
             let path = self.absolute(&segments);
+            self.names.insert(name.clone(), path.clone());
             if !matches!(item.vis, Visibility::Inherited) {
                 self.reexports.insert(name, path.clone());
             }
@@ -92,8 +95,10 @@ impl Visit<'_> for Module {
     }
 
     fn visit_path(&mut self, path: &syn::Path) {
-        let segments: Vec<String> = path.segments.iter().map(|segment| segment.ident.to_string()).collect();
+        let mut segments: Vec<String> =
+            path.segments.iter().map(|segment| segment.ident.to_string()).collect();
         if segments.len() > 1 {
+            segments[0] = self.names.get(&segments[0]).unwrap_or(&segments[0]).clone();
             self.imports.insert(self.absolute(&segments));
         }
         visit::visit_path(self, path);

@@ -1,4 +1,4 @@
-"""Uses the console as the person on call would. console.rs writes the records, and checks Kafka afterwards."""
+"""Uses the console as the person on call would. console.rs writes the records, and checks Kafka after."""
 
 import os
 import re

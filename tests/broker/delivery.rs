@@ -214,3 +214,24 @@ fn a_failure_with_only_a_frameworks_headers_returns_to_the_topic_that_they_name(
         assert_eq!((record.header("retry_count"), record.header(name)), (Some("1"), None));
     }
 }
+
+#[test]
+fn a_backlog_larger_than_memory_is_paused_and_still_on_time() {
+    let deployment = Deployment::new("1s 15s");
+    deployment.configure("memory = \"1MiB\"");
+    let router = deployment.start();
+    let mut sent = Vec::new();
+    for batch in 0..20 {
+        let failure =
+            |n| deployment.failure(batch * 100 + n).with("retry_count", 1).valued(random_bytes(2000));
+        sent.extend(deployment.hand_over((0..100).map(failure)));
+        router.await_metric("records_total", &["hopped"], |hopped| hopped >= (batch - 3) as f64 * 100.0);
+        assert!(router.metric("held_bytes", &[]) <= (1 << 20) as f64);
+    }
+    router.await_metric("partitions", &["paused", &deployment.tier("15s")], |paused| paused == 3.0);
+    let arrived = deployment.delivered(sent.len());
+    assert_eq!(arrived.len(), sent.len());
+    arrived
+        .iter()
+        .for_each(|record| record.assert_on_time(&sent[record.id().parse::<usize>().unwrap()], 15_000));
+}

@@ -1,4 +1,4 @@
-//! Much traffic: through a stop, a crash, a rebalance, and too little memory.
+//! Much traffic: through a stop, a crash and a rebalance.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -96,25 +96,4 @@ fn a_partition_that_goes_away_and_comes_back_under_load_repeats_nothing() {
         keep_busy_until("the partitions to return", &|| first.metric("partitions", &[]) == 6.0);
         assert_eq!(deployment.delivered(count).len(), count, "{assignment}");
     }
-}
-
-#[test]
-fn a_backlog_larger_than_memory_is_paused_and_still_on_time() {
-    let deployment = Deployment::new("1s 15s");
-    deployment.configure("memory = \"1MiB\"");
-    let router = deployment.start();
-    let mut sent = Vec::new();
-    for batch in 0..20 {
-        let failure =
-            |n| deployment.failure(batch * 100 + n).with("retry_count", 1).valued(random_bytes(2000));
-        sent.extend(deployment.hand_over((0..100).map(failure)));
-        router.await_metric("records_total", &["hopped"], |hopped| hopped >= (batch - 3) as f64 * 100.0);
-        assert!(router.metric("held_bytes", &[]) <= (1 << 20) as f64);
-    }
-    router.await_metric("partitions", &["paused", &deployment.tier("15s")], |paused| paused == 3.0);
-    let arrived = deployment.delivered(sent.len());
-    assert_eq!(arrived.len(), sent.len());
-    arrived
-        .iter()
-        .for_each(|record| record.assert_on_time(&sent[record.id().parse::<usize>().unwrap()], 15_000));
 }

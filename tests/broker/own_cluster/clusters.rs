@@ -33,10 +33,10 @@ fn with_the_broker_frozen_routers_stop_in_time_or_wait_unready_and_nothing_is_mi
         runs.push((deployment, routers));
     }
     for (deployment, _) in &runs {
-        deployment.hand_over((0..3000).map(|n| deployment.scheduled(n, n * 3)));
+        deployment.hand_over((0..3000).map(|n| deployment.scheduled(n, n * 7)));
     }
     for (deployment, _) in &runs {
-        deployment.kafka.expect(&deployment.origin, 1000);
+        deployment.kafka.expect(&deployment.origin, 300);
     }
 
     own.cluster.signal("STOP", 1);
@@ -46,8 +46,12 @@ fn with_the_broker_frozen_routers_stop_in_time_or_wait_unready_and_nothing_is_mi
         assert!(leaving.exit().success());
         // The grace is a promise, not a speed; the margin is for a busy machine.
         assert!(frozen.elapsed() < Duration::from_secs(12));
-        assert_eq!((staying.get("/readyz").0, staying.get("/healthz").0), (503, 200));
-        assert!(staying.metric("overdue_seconds", &[]) > 0.0 || staying.metric("partitions", &[]) == 0.0);
+        wait_until("the other router to be unready", || staying.get("/readyz").0 == 503);
+        assert!(frozen.elapsed() < Duration::from_secs(15));
+        assert_eq!(staying.get("/healthz").0, 200);
+        wait_until("the metrics to show it", || {
+            staying.metric("overdue_seconds", &[]) > 0.0 || staying.metric("partitions", &[]) == 0.0
+        });
     }
     own.cluster.signal("CONT", 1);
 

@@ -28,11 +28,11 @@ pub struct Kafka {
 
 /// Collects each write's partition, offset and timestamp.
 #[derive(Default)]
-pub struct Deliveries(Mutex<HashMap<usize, Result<Record, KafkaError>>>);
+pub struct DeliveryReports(Mutex<HashMap<usize, Result<Record, KafkaError>>>);
 
-impl ClientContext for Deliveries {}
+impl ClientContext for DeliveryReports {}
 
-impl ProducerContext for Deliveries {
+impl ProducerContext for DeliveryReports {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, index: usize) {
@@ -41,7 +41,7 @@ impl ProducerContext for Deliveries {
     }
 }
 
-pub struct Writer(pub BaseProducer<Deliveries>);
+pub struct Writer(pub BaseProducer<DeliveryReports>);
 
 impl Writer {
     /// Returns the records with the place and time that the broker gave them.
@@ -75,13 +75,13 @@ impl Writer {
             };
             self.0.send(outgoing).map_err(|(error, _)| error).unwrap();
         }
-        let deliveries = &self.0.context().0;
-        while deliveries.lock().unwrap().len() < records.len() {
+        let reports = &self.0.context().0;
+        while reports.lock().unwrap().len() < records.len() {
             self.0.poll(Duration::from_millis(2));
         }
-        let mut deliveries = std::mem::take(&mut *deliveries.lock().unwrap());
+        let mut reports = std::mem::take(&mut *reports.lock().unwrap());
         let placed = records.into_iter().enumerate().map(|(index, Record { key, value, headers, .. })| {
-            Record { key, value, headers, ..deliveries.remove(&index).unwrap().unwrap() }
+            Record { key, value, headers, ..reports.remove(&index).unwrap().unwrap() }
         });
         placed.collect()
     }
@@ -108,7 +108,7 @@ impl Kafka {
             ("partitioner", "murmur2_random"),
         ];
         config.extend(usual.iter().chain(properties).map(|&(key, value)| (key.to_owned(), value.to_owned())));
-        Writer(config.create_with_context(Deliveries::default()).unwrap())
+        Writer(config.create_with_context(DeliveryReports::default()).unwrap())
     }
 
     /// It has `LogAppendTime` unless `settings` say otherwise, so that arrivals can be timed.

@@ -27,16 +27,16 @@ pub fn value_of(id: usize, size: usize) -> Vec<u8> {
 }
 
 pub struct Sender {
-    producer: ThreadedProducer<Deliveries>,
+    producer: ThreadedProducer<DeliveryReports>,
     size: usize,
     bytes_sent: AtomicUsize,
 }
 
-struct Deliveries(Arc<Audit>);
+struct DeliveryReports(Arc<Audit>);
 
-impl ClientContext for Deliveries {}
+impl ClientContext for DeliveryReports {}
 
-impl ProducerContext for Deliveries {
+impl ProducerContext for DeliveryReports {
     type DeliveryOpaque = Box<(usize, Due, Vec<usize>)>;
 
     fn delivery(&self, result: &DeliveryResult<'_>, sent: Self::DeliveryOpaque) {
@@ -57,7 +57,7 @@ impl Sender {
         config.set("partitioner", "murmur2_random");
         config.set("queue.buffering.max.messages", "500000").set("message.timeout.ms", "300000");
         Sender {
-            producer: config.create_with_context(Deliveries(audit)).unwrap(),
+            producer: config.create_with_context(DeliveryReports(audit)).unwrap(),
             size,
             bytes_sent: 0.into(),
         }

@@ -2,9 +2,9 @@
 
 import * as api from "./api.js";
 import { $, badge, fill, h, message } from "./dom.js";
-import { showTiers } from "./tiers.js";
 import { refreshLetters, showFailing, useArchive } from "./letters.js";
 import { showPauses } from "./pauses.js";
+import { showTiers } from "./tiers.js";
 
 /**
  * Runs `work` again `ms` after each time it ends, while the tab can be seen.
