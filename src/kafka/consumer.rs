@@ -46,6 +46,8 @@ pub(super) struct Context {
     events: Mutex<VecDeque<GroupEvent>>,
     /// The rebalances that librdkafka is waiting for an answer to: whether each assigns, and what.
     rebalances: Mutex<Vec<(bool, Vec<TopicPartition>)>>,
+    /// Revoked partitions that are released, while others are not.
+    released: Mutex<BTreeSet<TopicPartition>>,
     /// The commits that librdkafka has yet to answer, oldest first.
     commits: Mutex<VecDeque<RequestId>>,
     /// The last poll served a callback, so its `None` does not mean that the queue is empty.
@@ -65,6 +67,7 @@ impl GroupConsumer {
             wake: Arc::new(wake.clone()),
             events: Mutex::default(),
             rebalances: Mutex::default(),
+            released: Mutex::default(),
             commits: Mutex::default(),
             served: false.into(),
             closing: false.into(),
@@ -133,21 +136,31 @@ impl GroupConsumer {
                 }
                 Ok(())
             }
-            // A loss during a drain can release part of a revocation before the rest.
-            GroupAction::Release { partitions, .. } => {
-                let (mut released, mut rebalances) = (BTreeSet::new(), lock(&context.rebalances));
-                let revocations = rebalances.extract_if(.., |(assigns, revoked)| {
-                    released.extend(revoked.extract_if(.., |it| !*assigns && partitions.contains(it)));
-                    !*assigns && revoked.is_empty()
-                });
-                match revocations.count() {
-                    0 => Ok(()),
-                    _ => answer(&self.inner, false, &bare_list(&Vec::from_iter(released))),
-                }
-            }
+            GroupAction::Release { partitions, .. } => self.release(partitions),
             GroupAction::CommitAgain | GroupAction::Drain(_) | GroupAction::Close => Ok(()),
         };
         answered.map_err(|error| Error::request(format!("rebalance the group {}", context.group), error))
+    }
+
+    /// A topic can be deleted, and so lost, during another rebalance. librdkafka takes the first
+    /// answer for all, so none is given until every revoked partition is released.
+    fn release(&self, partitions: Vec<TopicPartition>) -> KafkaResult<()> {
+        let context = self.inner.context();
+        let (mut rebalances, mut released) = (lock(&context.rebalances), lock(&context.released));
+        released.extend(partitions);
+        let revocations = rebalances.iter().filter(|(assigns, _)| !assigns);
+        let revoked: BTreeSet<_> = revocations.flat_map(|(_, partitions)| partitions.clone()).collect();
+        if !revoked.is_subset(&released) {
+            return Ok(());
+        }
+        released.clear();
+        if rebalances.extract_if(.., |(assigns, _)| !*assigns).count() == 0 {
+            return Ok(());
+        }
+        // It refuses to unassign a partition that was lost before it was assigned.
+        let mut assigned = partitions_of(&self.inner.assignment()?);
+        assigned.retain(|partition| revoked.contains(partition));
+        answer(&self.inner, false, &bare_list(&assigned))
     }
 
     /// The channel closes once it has left its group. That waits for its partitions' queues to be dropped.

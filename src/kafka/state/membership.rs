@@ -118,7 +118,10 @@ impl Membership {
             // The last release, or closing the consumer, answers these.
             GroupEvent::Assigned(_) | GroupEvent::Revoked { .. } if self.stopping => {}
             GroupEvent::Assigned(partitions) if partitions.is_empty() => self.assign(Vec::new()),
-            GroupEvent::Assigned(partitions) => self.assigning = Some((partitions, None, now)),
+            GroupEvent::Assigned(mut partitions) => {
+                partitions.extend(self.assigning.take().into_iter().flat_map(|(earlier, ..)| earlier));
+                self.assigning = Some((partitions, None, now));
+            }
             GroupEvent::CommitsRead(id, read) => {
                 let Some((partitions, ..)) = self.assigning.take_if(|(_, asked, _)| *asked == Some(id))
                 else {
@@ -133,15 +136,12 @@ impl Membership {
             }
             GroupEvent::Revoked { partitions, eager } => {
                 self.joined &= !eager;
+                self.withdraw(&partitions, now);
                 self.drain(partitions, now);
             }
             GroupEvent::Lost(partitions) => {
                 self.joined = false;
-                // A deleted topic is lost by itself, and the rest of an assignment still stands.
-                if let Some((assigning, asked, at)) = &mut self.assigning {
-                    assigning.retain(|it| !partitions.contains(it));
-                    (*asked, *at) = (None, now);
-                }
+                self.withdraw(&partitions, now);
                 self.draining
                     .iter_mut()
                     .for_each(|(draining, _)| draining.retain(|it| !partitions.contains(it)));
@@ -238,6 +238,13 @@ impl Membership {
         self.actions.push_back(GroupAction::Assign(starts));
     }
 
+    /// A deleted topic is taken away even from an assignment that is under way. The rest of that stands.
+    fn withdraw(&mut self, partitions: &[TopicPartition], now: Tick) {
+        let mut rest = self.assigning.take().map_or_else(Vec::new, |(assigning, ..)| assigning);
+        rest.retain(|it| !partitions.contains(it));
+        self.assigning = (!rest.is_empty()).then_some((rest, None, now));
+    }
+
     fn drain(&mut self, partitions: Vec<TopicPartition>, now: Tick) {
         let (draining, deadline) = self.draining.get_or_insert_default();
         *deadline = now + self.drain_timeout;
@@ -315,6 +322,10 @@ mod tests {
         let release = GroupAction::Release { partitions: vec![of("deleted")], lost: true };
         let read = GroupAction::ReadCommits(1, vec![of("kept")]);
         assert_eq!(actions(&mut group, now, Progress::Done), [release, read]);
+
+        group.handle(GroupEvent::Assigned(vec![of("more")]), now);
+        let read = GroupAction::ReadCommits(2, vec![of("more"), of("kept")]);
+        assert_eq!(actions(&mut group, now, Progress::Done), [read]);
     }
 
     #[test]
