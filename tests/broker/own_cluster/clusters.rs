@@ -136,7 +136,7 @@ fn on_three_brokers_setup_is_clean_and_a_leaderless_origin_delays_no_other() {
         to(&strict, "waits"),
         deployment.failure("passes").on(0),
     ]);
-    find(&deployment.kafka.expect(&deployment.origin, 3), "passes").assert_on_time(&sent[2], 500);
+    assert_not_stalled(find(&deployment.kafka.expect(&deployment.origin, 3), "passes"), &sent[2], 500);
     router.await_metric("records_total", &["deferred"], |deferred| deferred >= 2.0);
     let report = deployment.doctor();
     assert_eq!(report.severity("under_replicated", &deployment.entry), "warning");

@@ -40,8 +40,16 @@ fn main_path(deployment: &Deployment) {
     ]);
     let arrived = deployment.kafka.expect(&deployment.origin, delivered + 2).split_off(delivered);
     assert_eq!(sorted_ids(&arrived), ["hops", "scheduled"]);
-    find(&arrived, "hops").assert_on_time(&sent[0], 2000);
+    assert_not_stalled(find(&arrived, "hops"), &sent[0], 2000);
     assert_eq!(deployment.kafka.expect(&deployment.dead_letters, dead + 1)[dead].cause(), "exhausted");
+}
+
+/// A broker that has just started, or has just become a leader, can itself take over a second.
+/// A router that waits for a failed write takes five.
+#[track_caller]
+fn assert_not_stalled(arrived: &Record, entered: &Record, delay_ms: i64) {
+    let late = arrived.lateness_ms(entered, delay_ms);
+    assert!((0..4000).contains(&late), "record {} was {late} ms late", arrived.id());
 }
 
 /// The table that `main_path` expects.
