@@ -38,6 +38,8 @@ impl Record {
     #[cfg(any(feature = "server", feature = "spool"))]
     pub fn from_bytes(bytes: Vec<u8>) -> Option<Record> {
         let size = |field: Option<&[u8]>| LENGTH + field.map_or(0, <[u8]>::len);
+        // A value whose bytes are missing would pass for a null one.
+        Fields(&bytes).nth(1)?;
         let record = Record(bytes);
         let headers: usize = record.headers().map(|(name, value)| size(Some(name)) + size(value)).sum();
         (size(record.key()) + size(record.value()) + headers == record.0.len()).then_some(record)
@@ -136,6 +138,14 @@ impl<'a> Iterator for Fields<'a> {
 mod tests {
     use super::*;
     use proptest::prelude::*;
+
+    #[test]
+    fn a_record_that_is_cut_short_is_refused() {
+        let whole = Record::new(Some(b"key"), Some(b"value"), 0).0;
+        for length in 0..whole.len() {
+            assert_eq!(Record::from_bytes(whole[..length].to_vec()), None, "{length}");
+        }
+    }
 
     proptest! {
         #[test]
