@@ -20,6 +20,7 @@ mod pauses;
 mod policies;
 mod reload;
 mod restarts;
+mod sql;
 mod support;
 mod timers;
 mod upgrade;

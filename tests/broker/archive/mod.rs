@@ -31,9 +31,8 @@ mod redriving;
 mod searching;
 
 use serde_json::{Value, json};
-use sqlx::{AnyConnection, AssertSqlSafe, Connection};
-use tokio::runtime::Runtime;
 
+use crate::sql::{Session, server};
 use crate::support::*;
 
 const HOSTILE: &str = "'); DROP TABLE records; -- 100%_? \\ \x1b[31m\x07\u{9b}\r\nline";
@@ -43,31 +42,6 @@ enum Store {
     Sqlite,
     Mysql,
     Postgres,
-}
-
-fn server(variable: &str) -> String {
-    std::env::var(variable).unwrap_or_else(|_| {
-        panic!("{variable} is not set: run `scripts/test --all`, or `eval $(scripts/stores up)`")
-    })
-}
-
-/// A connection of the test's own.
-struct Session {
-    connection: AnyConnection,
-    runtime: Runtime,
-}
-
-impl Session {
-    fn open(url: &str) -> Session {
-        sqlx::any::install_default_drivers();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        Session { connection: runtime.block_on(AnyConnection::connect(url)).unwrap(), runtime }
-    }
-
-    fn run(mut self, sql: &str) -> Session {
-        self.runtime.block_on(sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut self.connection)).unwrap();
-        self
-    }
 }
 
 /// A database that does not exist until it is created.
@@ -121,12 +95,12 @@ impl Deployment {
 
     /// What a `dlq` command that must succeed prints as JSON.
     #[track_caller]
-    fn dlq(&self, arguments: &[&str]) -> Value {
+    pub fn dlq(&self, arguments: &[&str]) -> Value {
         serde_json::from_str(&self.dlq_text(&[arguments, &["--json"]].concat())).unwrap()
     }
 
     #[track_caller]
-    fn dlq_text(&self, arguments: &[&str]) -> String {
+    pub fn dlq_text(&self, arguments: &[&str]) -> String {
         let Output { code, stdout, stderr } = self.cli(&[&["dlq"], arguments].concat());
         assert_eq!(code, 0, "{arguments:?}: {stdout}{stderr}");
         stdout

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::fixtures::*;
-use super::sql::run_sql;
 use super::topic_id::topic_id;
+use crate::sql::{run_sql, server};
 use crate::support::*;
 
 #[test]
@@ -47,7 +47,7 @@ fn an_archive_opens_whole(store: &str) {
     // The stored hash of each letter still identifies it.
     assert_eq!(import(&deployment, &export)["unchanged"], letters.len());
     deployment.writer.write(topic, [deployment.failure("new")]);
-    let listed = dlq(&deployment, &["list", "--key", "new"]);
+    let listed = deployment.dlq(&["list", "--key", "new"]);
     assert!(number(&listed["dead_letters"][0], "id") > number(letters.last().unwrap(), "id"));
 }
 
@@ -70,9 +70,7 @@ fn new_archive(deployment: &Deployment, store: &str) -> String {
     let (url, options) = if store == "sqlite" {
         (format!("sqlite:{}", file.with_file_name("archive.db").display()), "?mode=rwc")
     } else {
-        let variable = format!("TEST_{}", store.to_uppercase());
-        let server = std::env::var(&variable)
-            .unwrap_or_else(|_| panic!("{variable} is not set: run `scripts/test --all`"));
+        let server = server(&format!("TEST_{}", store.to_uppercase()));
         run_sql(&server, &format!("CREATE DATABASE {id}"));
         (format!("{server}/{id}"), "")
     };
@@ -91,9 +89,9 @@ fn assert_holds(deployment: &Deployment, letters: &[Value]) {
         // A later release may export in a later format.
         letter.as_object_mut().unwrap().remove("version");
     }
-    assert_includes(&json_lines(&printed(deployment, &["export"])).into(), &json!(letters));
+    assert_includes(&json_lines(&deployment.dlq_text(&["export"])).into(), &json!(letters));
     for letter in &letters {
-        assert_includes(&dlq(deployment, &["show", &letter["id"].to_string()]), letter);
+        assert_includes(&deployment.dlq(&["show", &letter["id"].to_string()]), letter);
     }
 
     // Filters read columns that an export does not.
@@ -107,7 +105,7 @@ fn assert_holds(deployment: &Deployment, letters: &[Value]) {
         (&["--key", "open", "--business-id", "order-1", "--exception", "Timeout"], json!(["open"])),
         (&["--reason", "GRÖßE", "--since", &died[.."YYYY-MM-DD".len()]], json!(["open"])),
     ] {
-        let listed = dlq(deployment, &[&["list"], filter].concat());
+        let listed = deployment.dlq(&[&["list"], filter].concat());
         let mut found: Vec<_> =
             listed["dead_letters"].as_array().unwrap().iter().map(|it| &it["key"]).collect();
         found.sort_by_key(|key| key.as_str());
@@ -118,17 +116,5 @@ fn assert_holds(deployment: &Deployment, letters: &[Value]) {
 fn import(deployment: &Deployment, export: &str) -> Value {
     let file = deployment.file.with_file_name("export.jsonl");
     std::fs::write(&file, export).unwrap();
-    dlq(deployment, &["import", file.to_str().unwrap()])
-}
-
-#[track_caller]
-fn dlq(deployment: &Deployment, arguments: &[&str]) -> Value {
-    serde_json::from_str(&printed(deployment, &[arguments, &["--json"]].concat())).unwrap()
-}
-
-#[track_caller]
-fn printed(deployment: &Deployment, arguments: &[&str]) -> String {
-    let Output { code, stdout, stderr } = deployment.cli(&[&["dlq"], arguments].concat());
-    assert_eq!(code, 0, "{arguments:?}: {stdout}{stderr}");
-    stdout
+    deployment.dlq(&["import", file.to_str().unwrap()])
 }

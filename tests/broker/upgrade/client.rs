@@ -8,7 +8,7 @@ use tokio::runtime::Runtime;
 
 use super::fixtures::*;
 use super::replay::replay;
-use super::sql::run_sql;
+use crate::sql::run_sql;
 use crate::support::*;
 
 fn runtime() -> Runtime {

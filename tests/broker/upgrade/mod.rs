@@ -8,5 +8,4 @@ mod client;
 mod fixtures;
 mod replay;
 mod router;
-mod sql;
 mod topic_id;
