@@ -41,6 +41,41 @@ tests:
               summary: A record in retry_5s is 1m 30s overdue.
               runbook: docs/operations.md#retryrouteroverdue
 
+  - name: a stalled partition, a doubtful member and a damaged batch alert at their first sample
+    interval: 1m
+    input_series:
+      - series: retry_router_unserved_partitions{job="r", instance="a", tier="retry_5s"}
+        values: 0 2
+      - series: retry_router_group_unconfirmed{job="r", instance="a", tier="retry_5s"}
+        values: 0 1
+      - series: retry_router_damaged_partitions{job="r", instance="a", tier="retry_5s"}
+        values: 0 1
+    alert_rule_test:
+      - { eval_time: 0m, alertname: RetryRouterUnserved }
+      - { eval_time: 0m, alertname: RetryRouterGroupUnconfirmed }
+      - { eval_time: 0m, alertname: RetryRouterDamagedBatch }
+      - eval_time: 1m
+        alertname: RetryRouterUnserved
+        exp_alerts:
+          - exp_labels: { severity: critical, job: r, tier: retry_5s }
+            exp_annotations:
+              summary: Partitions of retry_5s are not being served.
+              runbook: docs/operations.md#retryrouterunserved
+      - eval_time: 1m
+        alertname: RetryRouterGroupUnconfirmed
+        exp_alerts:
+          - exp_labels: { severity: warning, job: r, instance: a }
+            exp_annotations:
+              summary: a is not sure of its consumer groups, and has stopped routing for them.
+              runbook: docs/operations.md#retryroutergroupunconfirmed
+      - eval_time: 1m
+        alertname: RetryRouterDamagedBatch
+        exp_alerts:
+          - exp_labels: { severity: critical, job: r, tier: retry_5s }
+            exp_annotations:
+              summary: A partition of retry_5s waits at a damaged batch.
+              runbook: docs/operations.md#retryrouterdamagedbatch
+
   - name: overdue records add up over routers and tiers
     interval: 1m
     input_series:

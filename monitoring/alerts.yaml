@@ -19,6 +19,31 @@ groups:
           summary: No router is reporting on any tier.
           runbook: docs/operations.md#retryrouterabsent
 
+      # The router has already waited ten seconds before it sets these two, so they do not wait again.
+      - alert: RetryRouterUnserved
+        expr: max by (job, tier) (retry_router_unserved_partitions) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Partitions of {{ $labels.tier }} are not being served.
+          runbook: docs/operations.md#retryrouterunserved
+
+      - alert: RetryRouterGroupUnconfirmed
+        expr: max by (job, instance) (retry_router_group_unconfirmed) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} is not sure of its consumer groups, and has stopped routing for them."
+          runbook: docs/operations.md#retryroutergroupunconfirmed
+
+      - alert: RetryRouterDamagedBatch
+        expr: sum by (job, tier) (retry_router_damaged_partitions) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: A partition of {{ $labels.tier }} waits at a damaged batch.
+          runbook: docs/operations.md#retryrouterdamagedbatch
+
       - alert: RetryRouterOverdue
         expr: max by (job, tier) (retry_router_overdue_seconds) > 30
         for: 2m

@@ -247,3 +247,23 @@ fn completions_name_the_commands() {
         assert!(code == 0 && script.contains("setup") && script.contains("dry-run"), "{shell}");
     }
 }
+
+#[test]
+fn check_cuts_schedules_that_are_too_long_together() {
+    let policies = (0..1000).map(|n| format!("[[policy]]\norigin = \"payments.{n}.*\"\nretries = 10000\n"));
+    let (code, stdout, _) = run(LEAST.to_owned() + &policies.collect::<String>(), &["check", "--json"]);
+    let policy = &serde_json::from_str::<Value>(&stdout).unwrap()["policies"][999];
+    assert_eq!(
+        (code, policy["schedule"].as_array().unwrap().len(), &policy["schedule_is_cut"]),
+        (0, 50, &json!(true))
+    );
+}
+
+#[test]
+fn too_many_globs_and_a_bad_instance_name_are_refused_with_their_limits() {
+    let globs: Vec<_> = (0..10_000).map(|n| format!("{}{n}", "a*".repeat(30))).collect();
+    let (code, _, stderr) = run(format!("levels = [\"5s\"]\norigins = {globs:?}"), &["check"]);
+    assert!(code == 2 && stderr.contains("10 MiB once compiled, which is the limit"), "{stderr}");
+    let (code, _, stderr) = run(LEAST, &["run", "--instance", "my router"]);
+    assert!(code == 2 && stderr.contains("1 to 249 letters"), "{stderr}");
+}

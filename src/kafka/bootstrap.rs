@@ -4,7 +4,8 @@
 //! brokers, and librdkafka 2.16 then forgets all that it knew. Whether it bootstraps again depends
 //! on a race between two of its threads. If it does not, the client is silent for good.
 //!
-//! Producers need no such care, because one is replaced when a write times out.
+//! A plain producer needs no such care, because it is replaced when a write times out. A transactional
+//! one that has been replaced may hang in a call, which only a broker's answer ends.
 
 use std::sync::Arc;
 use std::time::Duration;

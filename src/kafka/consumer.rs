@@ -7,11 +7,11 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 use tokio::sync::oneshot;
@@ -25,11 +25,25 @@ use super::threads::lock;
 use super::{bootstrap, logs, settings};
 use crate::protocol::record::Fetched;
 
+const FENCED: &str = "another process has joined its group under the same instance name; give each its own";
+
 pub enum ConsumerEvent {
     Record(usize, Fetched),
     Group(GroupEvent),
     /// It has been logged. Unless it is fatal, librdkafka goes on.
     Error(RequestError),
+    /// A partition's next batch cannot be read. librdkafka may go on with the one after it.
+    Damaged(usize, RequestError),
+}
+
+impl ConsumerEvent {
+    pub(super) fn read(partition: usize, read: Result<Fetched, RequestError>) -> ConsumerEvent {
+        match read {
+            Ok(fetched) => ConsumerEvent::Record(partition, fetched),
+            Err(error) if error.class == ErrorClass::Damaged => ConsumerEvent::Damaged(partition, error),
+            Err(error) => ConsumerEvent::Error(error),
+        }
+    }
 }
 
 /// Dropping it leaves the group, on another thread, because with the broker away that takes long.
@@ -37,6 +51,8 @@ pub struct GroupConsumer {
     pub(super) inner: Arc<BaseConsumer<Context>>,
     /// Where a partition with no commit starts.
     pub(super) start: Offset,
+    /// It leaves its group when it is dropped, although it is a static member.
+    pub(super) leaves: bool,
     closed: Option<oneshot::Sender<()>>,
 }
 
@@ -80,6 +96,7 @@ impl GroupConsumer {
         Ok(GroupConsumer {
             inner: bootstrap::watch(inner, config, Consumer::client),
             start: Offset::Stored,
+            leaves: false,
             closed: None,
         })
     }
@@ -91,11 +108,16 @@ impl GroupConsumer {
             match self.inner.poll(Duration::ZERO) {
                 Some(Ok(message)) => {
                     let partition = message.partition() as usize;
-                    return Some(ConsumerEvent::Record(partition, records::fetched(&message)));
+                    return Some(ConsumerEvent::read(
+                        partition,
+                        records::fetched(&message).map_err(Into::into),
+                    ));
                 }
                 Some(Err(error)) => {
-                    let fatal = self.inner.client().fatal_error();
-                    let fatal = fatal.map(|(_, reason)| RequestError::new(ErrorClass::Fatal, reason));
+                    let fatal = self.inner.client().fatal_error().map(|(code, reason)| match code {
+                        RDKafkaErrorCode::FencedInstanceId => RequestError::new(ErrorClass::Fatal, FENCED),
+                        _ => RequestError::new(ErrorClass::Fatal, reason),
+                    });
                     return Some(ConsumerEvent::Error(fatal.unwrap_or_else(|| error.into())));
                 }
                 None => {
@@ -173,7 +195,7 @@ impl GroupConsumer {
 
 impl Drop for GroupConsumer {
     fn drop(&mut self) {
-        let (inner, closed) = (self.inner.clone(), self.closed.take());
+        let (inner, closed, leaves) = (self.inner.clone(), self.closed.take(), self.leaves);
         std::thread::spawn(move || {
             // Whoever drops the last reference does the waiting.
             while Arc::strong_count(&inner) > 1 {
@@ -183,8 +205,24 @@ impl Drop for GroupConsumer {
             for (assigns, partitions) in lock(&inner.context().rebalances).drain(..) {
                 answer(&inner, assigns, &bare_list(&partitions)).ok();
             }
+            if leaves {
+                leave(&inner);
+            }
             drop((inner, closed));
         });
+    }
+}
+
+/// A static member tells its group that it leaves only if it has done so before it closes.
+fn leave(consumer: &BaseConsumer<Context>) {
+    let deadline = Instant::now() + REQUEST_TIMEOUT;
+    consumer.unsubscribe();
+    let native = consumer.client().native_client();
+    while clients::has_member_id(native)
+        && consumer.client().fatal_error().is_none()
+        && Instant::now() < deadline
+    {
+        consumer.poll(Duration::from_millis(5));
     }
 }
 

@@ -18,6 +18,11 @@ pub enum Error {
 }
 
 impl Error {
+    #[cfg(feature = "server")]
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Error::Request { cause, .. } if cause.class == ErrorClass::Damaged)
+    }
+
     /// `doing` completes "cannot ...".
     pub fn request(doing: impl ToString, cause: impl Into<RequestError>) -> Error {
         Error::Request { doing: doing.to_string(), cause: cause.into() }
@@ -58,7 +63,10 @@ impl From<Code> for RequestError {
             Code::Fatal => ErrorClass::Fatal,
             _ => ErrorClass::Unavailable,
         };
-        RequestError::new(class, code)
+        match class {
+            ErrorClass::Damaged => RequestError::new(class, format!("a batch is damaged ({code})")),
+            _ => RequestError::new(class, code),
+        }
     }
 }
 

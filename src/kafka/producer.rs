@@ -14,7 +14,7 @@ use super::error::{Error, REQUEST_TIMEOUT};
 use super::raw::records::owned_headers;
 use super::state::{ErrorClass, ProducerHealth, RequestError};
 use super::threads::lock;
-use super::{logs, settings};
+use super::{bootstrap, logs, settings};
 use crate::protocol::record::Record;
 use crate::protocol::time::Time;
 
@@ -38,7 +38,11 @@ impl<T: IntoOpaque + 'static> Producer<T> {
     ) -> Result<Self, Error> {
         let context =
             Context { answer: Box::new(answer), outgrown: Mutex::default(), health: Mutex::default() };
-        let inner: Arc<BaseProducer<Context<T>>> = Arc::new(settings::create(config, context)?);
+        let inner: BaseProducer<Context<T>> = settings::create(config, context)?;
+        let inner = match config.get("transactional.id") {
+            Some(_) => bootstrap::watch(inner, config, |producer| producer.client()),
+            None => Arc::new(inner),
+        };
         let polled = inner.clone();
         // This thread has the last reference, so that dropping the producer blocks nobody else.
         std::thread::spawn(move || {
@@ -100,6 +104,10 @@ impl<T> Context<T> {
 
 impl<T> ClientContext for Context<T> {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        let failed = ["FAIL", "REQTMOUT"].contains(&facility) && !matches!(level, RDKafkaLogLevel::Debug);
+        if failed && message.contains("TxnCoordinator") {
+            lock(&self.health).handle_coordinator_lost();
+        }
         logs::log(level, facility, message);
     }
 

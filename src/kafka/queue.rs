@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use super::consumer::{Context, GroupConsumer};
 use super::logs;
 use super::raw::records::{Batches, Taken};
-use super::state::{RequestError, TopicPartition};
+use super::state::{RecentReads, RequestError, TopicPartition};
 use crate::protocol::record::Fetched;
 
 /// Says that a queue may have something, and wakes its task. Asking librdkafka each time would cost more.
@@ -52,6 +52,7 @@ pub struct PartitionQueue {
     batches: Batches,
     _queue: base_consumer::PartitionQueue<Context>,
     taken: VecDeque<Taken>,
+    recent: RecentReads,
     pub wakeup: Wakeup,
 }
 
@@ -66,17 +67,26 @@ impl PartitionQueue {
             (consumer.inner.split_partition_queue(&of.topic, of.partition as i32)?, Wakeup::new(task));
         queue.set_nonempty_callback(wakeup.callback());
         let batches = Batches::of(consumer.inner.client().native_client(), &of.topic, of.partition as i32)?;
-        Some(PartitionQueue { batches, _queue: queue, taken: VecDeque::new(), wakeup })
+        Some(PartitionQueue {
+            batches,
+            _queue: queue,
+            taken: VecDeque::new(),
+            recent: RecentReads::default(),
+            wakeup,
+        })
     }
 
     pub fn poll(&mut self) -> Option<Result<Fetched, RequestError>> {
-        let PartitionQueue { batches, taken, wakeup, .. } = self;
-        let next = taken.pop_front().or_else(|| {
-            wakeup.poll(|| {
-                batches.take(taken);
-                taken.pop_front()
+        let PartitionQueue { batches, taken, recent, wakeup, .. } = self;
+        let mut all = std::iter::from_fn(|| {
+            taken.pop_front().or_else(|| {
+                wakeup.poll(|| {
+                    batches.take(taken);
+                    taken.pop_front()
+                })
             })
         });
+        let next = all.find(|taken| !taken.as_ref().is_ok_and(|fetched| recent.is_repeat(fetched)));
         Some(next?.map_err(|(code, reason)| {
             logs::error(&reason);
             code.into()

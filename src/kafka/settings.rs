@@ -5,6 +5,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
 
 use super::error::Error;
+use super::state::SESSION_TIMEOUT;
 
 pub type Properties<'a> = &'a [(&'a str, &'a str)];
 
@@ -30,15 +31,21 @@ impl Settings {
             ("enable.auto.commit", "false"),
             ("auto.offset.reset", "earliest"),
             ("check.crcs", "true"),
+            // A coordinator that has stopped answering is not asked for its successor otherwise.
+            ("coordinator.query.interval.ms", "3000"),
         ];
+        let session = SESSION_TIMEOUT.as_millis().to_string();
         let classic = [
             ("partition.assignment.strategy", "cooperative-sticky"),
-            ("session.timeout.ms", "10000"),
+            ("session.timeout.ms", &*session),
             ("heartbeat.interval.ms", heartbeat_ms),
         ];
         // With KIP-848 groups the broker decides these, and librdkafka refuses them.
-        let kip_848 = self.get("group.protocol").is_some_and(|name| name.eq_ignore_ascii_case("consumer"));
-        self.client(&[&common[..], if kip_848 { &[] } else { &classic }, defaults].concat())
+        self.client(&[&common[..], if self.is_kip_848() { &[] } else { &classic }, defaults].concat())
+    }
+
+    pub(super) fn is_kip_848(&self) -> bool {
+        self.get("group.protocol").is_some_and(|name| name.eq_ignore_ascii_case("consumer"))
     }
 
     pub fn producer(&self, defaults: Properties<'_>) -> ClientConfig {
@@ -55,7 +62,21 @@ impl Settings {
 
     pub(super) fn client(&self, defaults: Properties<'_>) -> ClientConfig {
         let mut config = ClientConfig::new();
-        let common = [("allow.auto.create.topics", "false"), ("reconnect.backoff.max.ms", "1000")];
+        let common = [
+            ("allow.auto.create.topics", "false"),
+            ("reconnect.backoff.max.ms", "1000"),
+            // A frozen broker takes connections and answers nothing. These two make a client leave it.
+            ("socket.timeout.ms", "10000"),
+            ("socket.connection.setup.timeout.ms", "5000"),
+            // Nothing else tells a client of new partitions, or of a leader that moved without a word.
+            ("topic.metadata.refresh.interval.ms", "3000"),
+            // It would follow the interval down, and a short outage would then empty the cache.
+            ("metadata.max.age.ms", "900000"),
+            ("metadata.recovery.rebootstrap.trigger.ms", "20000"),
+            // Load balancers drop idle connections in silence, some after four minutes.
+            ("connections.max.idle.ms", "180000"),
+            ("socket.keepalive.enable", "true"),
+        ];
         let user = self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         for (key, value) in common.iter().chain(defaults).copied().chain(user) {
             config.set(key, value);

@@ -1,7 +1,7 @@
 //! A producer whose answers are waited for, with or without transactions. Every call blocks, for a bounded time.
 
 use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::ClientConfig;
 use rdkafka::producer::Producer as _;
@@ -19,7 +19,7 @@ pub type Outgoing<'a> = (&'a str, Option<usize>, &'a Record);
 
 pub struct Writer {
     pub(super) producer: Producer,
-    answers: Receiver<(usize, Answer)>,
+    answers: Receiver<(usize, Answer, Instant)>,
     transactional: bool,
     /// Of each step of a transaction.
     timeout: Duration,
@@ -29,7 +29,8 @@ impl Writer {
     /// With a transactional id, this fences the id's last producer and ends what that left open.
     pub fn open(config: &ClientConfig, timeout: Option<Duration>) -> Result<Writer, Error> {
         let ((answer, answers), timeout) = (mpsc::channel(), timeout.unwrap_or(REQUEST_TIMEOUT));
-        let producer = Producer::new(config, move |index, outcome| drop(answer.send((index, outcome))))?;
+        let producer =
+            Producer::new(config, move |index, outcome| drop(answer.send((index, outcome, Instant::now()))))?;
         let id = config.get("transactional.id");
         if let Some(id) = id {
             let started = producer.0.init_transactions(timeout);
@@ -38,18 +39,19 @@ impl Writer {
         Ok(Writer { producer, answers, transactional: id.is_some(), timeout })
     }
 
-    /// The answer to each, in their order.
-    pub fn write_each(&self, records: &[Outgoing<'_>]) -> Vec<Answer> {
+    /// The answer to each, in their order, and how long it took.
+    pub fn write_each(&self, records: &[Outgoing<'_>]) -> Vec<(Answer, Duration)> {
+        let started = Instant::now();
         for (index, &(topic, partition, record)) in records.iter().enumerate() {
             self.producer.send(index, topic, partition, record);
         }
         let (mut answers, mut unanswered, mut failed) =
-            (vec![Ok(Time(0)); records.len()], records.len(), false);
+            (vec![(Ok(Time(0)), Duration::ZERO); records.len()], records.len(), false);
         while unanswered > 0 {
             match self.answers.recv_timeout(PURGE_INTERVAL) {
-                Ok((index, answer)) => {
+                Ok((index, answer, at)) => {
                     failed |= answer.is_err();
-                    (answers[index], unanswered) = (answer, unanswered - 1);
+                    (answers[index], unanswered) = ((answer, at - started), unanswered - 1);
                 }
                 // A transaction's writes behind a failed one are queued again, never to be sent.
                 Err(_) if failed && self.transactional => self.producer.purge(false),
@@ -64,12 +66,20 @@ impl Writer {
         let failures = records
             .iter()
             .zip(self.write_each(records))
-            .filter_map(|(to, answer)| Some((to.0, answer.err()?)));
+            .filter_map(|(to, (answer, _))| Some((to.0, answer.err()?)));
         let cause = failures.min_by_key(|(_, error)| error.class == ErrorClass::Aborted);
         cause.map_or(Ok(()), |(topic, error)| Err(Error::request(format!("write to {topic}"), error)))
     }
 
+    /// Why it must be replaced before another transaction, if it must.
+    pub fn defect(&self) -> Option<String> {
+        self.producer.defect()
+    }
+
     pub fn begin(&self) -> Result<(), RequestError> {
+        if let Some(defect) = self.defect() {
+            return Err(RequestError::new(ErrorClass::Fatal, defect));
+        }
         Ok(self.producer.0.begin_transaction()?)
     }
 

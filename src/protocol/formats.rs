@@ -55,7 +55,8 @@ fn every_stored_line_of_the_timers_is_read_and_written_as_it_always_was() {
         let mut parts = stored.split('=').map(str::as_bytes);
         let record = Record::new(parts.next(), parts.next(), 0);
         let line = Line::decode(&record).unwrap().unwrap();
-        // The fixture calls a leader's session by its key.
-        assert_eq!((&*format!("{line:?}").replace("Session", "Term"), line.encode()), (meaning, record));
+        // The fixture calls a leader's session by its key, and has no word for a field that is absent.
+        let shown = format!("{line:?}").replace("Session", "Term").replace(", newest: None", "");
+        assert_eq!((&*shown, line.encode()), (meaning, record));
     }
 }

@@ -8,7 +8,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use super::headers::{Contract, Name, value};
-use super::record::Record;
+use super::record::{Fetched, Record};
 
 /// What a timer is known by: its origin, a space, and its id.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,6 +57,27 @@ pub struct Position {
     /// The next of each partition.
     pub offsets: BTreeMap<usize, i64>,
     pub live: usize,
+    /// The latest timestamp read, in milliseconds. Release 87859e8 did not store it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub newest: Option<i64>,
+}
+
+impl Position {
+    /// Moves past a record, unless it has been read before. A consumer can go back by itself, and an arm
+    /// that is read again would fire again. Only a newer record at an old offset shows a truncated log.
+    pub fn advance(&mut self, partition: usize, fetched: &Fetched) -> bool {
+        let timestamp = fetched.timestamp.map(|time| time.0);
+        if self.has_passed(partition, fetched.offset) && timestamp.is_some() && timestamp <= self.newest {
+            return false;
+        }
+        self.offsets.insert(partition, fetched.offset + 1);
+        self.newest = self.newest.max(timestamp);
+        true
+    }
+
+    pub fn has_passed(&self, partition: usize, offset: i64) -> bool {
+        self.offsets.get(&partition).is_some_and(|&next| offset < next)
+    }
 }
 
 impl Line {

@@ -2,6 +2,9 @@
 
 use crate::support::*;
 
+/// The one codec that every client reads.
+const GZIP: u8 = 1;
+
 #[test]
 fn failures_and_scheduled_records_return_when_due() {
     let deployment = Deployment::new("1s 4s 8s");
@@ -151,6 +154,8 @@ fn a_record_that_fits_only_compressed_is_delivered_intact() {
     let record = deployment.failure("zeros").with("retry_count", 1).valued(zeros.clone());
     deployment.kafka.writer(&[("compression.type", "zstd")]).write(&deployment.entry, [record]);
     assert!(deployment.delivered(1)[0].value == Some(zeros));
+    let partition = deployment.delivered(1)[0].partition.unwrap();
+    assert_eq!(deployment.kafka.codecs(&deployment.origin, partition), [GZIP]);
 }
 
 #[test]
@@ -171,6 +176,7 @@ fn batch_mates_that_are_too_much_together_are_all_delivered_in_order() {
     let _router = deployment.start();
     let sent = deployment.hand_over((0..500).map(|n| deployment.failure(n).valued(random_bytes(1000)).on(0)));
     assert_eq!(ids(&deployment.delivered(500)), ids(&sent));
+    assert!(deployment.kafka.codecs(&deployment.origin, 0).iter().all(|&codec| codec <= GZIP));
     assert_eq!(deployment.kafka.size(&deployment.dead_letters), 0);
 }
 
@@ -234,4 +240,49 @@ fn a_backlog_larger_than_memory_is_paused_and_still_on_time() {
     arrived
         .iter()
         .for_each(|record| record.assert_on_time(&sent[record.id().parse::<usize>().unwrap()], 15_000));
+}
+
+#[test]
+fn a_glob_never_matches_the_topics_of_another_prefix() {
+    let deployment = Deployment::new("500ms");
+    let other = deployment.topic("other");
+    let text = deployment.configuration(&deployment.levels, TIMERS);
+    std::fs::write(
+        &deployment.file,
+        text.replace(&format!("prefix = {:?}", deployment.id), &format!("prefix = {other:?}")),
+    )
+    .unwrap();
+    assert_eq!(deployment.cli(&["setup"]).code, 0);
+    deployment.configure("");
+    let lookalike = deployment.topic("metrics_5m");
+    deployment.kafka.create(&lookalike, 1, &[("message.timestamp.type", "CreateTime")]);
+
+    let _router = deployment.start();
+    let topics = ["500ms", "timers", "dlq"].map(|suffix| format!("{other}_{suffix}"));
+    deployment.hand_over(
+        topics.iter().chain([&lookalike]).map(|topic| Record::keyed(topic).with("origin_topic", topic)),
+    );
+    let dead = deployment.kafka.expect(&deployment.shared_dead_letters, 3);
+    assert!(
+        dead.iter().all(|record| record.header("dead_letter_detail").unwrap().contains("another prefix"))
+    );
+    deployment.kafka.expect(&lookalike, 1);
+}
+
+#[test]
+fn a_record_with_too_many_headers_is_a_dead_letter_that_names_the_limit() {
+    let deployment = Deployment::new("500ms 2s");
+    let _router = deployment.start();
+    let with = |key: &str, count: usize| {
+        let mut record = deployment.failure(key).with("retry_count", 1);
+        record.headers.resize(count, (b"h".to_vec(), None));
+        record
+    };
+    deployment.hand_over([with("most", 99_980), with("too many", 99_981), with("far too many", 99_999)]);
+    assert!(deployment.delivered(1)[0].headers.len() > 99_980);
+    let dead = deployment.kafka.read(&deployment.dead_letters);
+    assert_eq!(sorted_ids(&dead), ["far too many", "too many"]);
+    assert!(
+        find(&dead, "too many").header("dead_letter_detail").unwrap().contains("more than 99980 headers")
+    );
 }

@@ -1,6 +1,5 @@
 //! Nothing is lost across a stop, a crash, or commits and logs that are not what was left.
 
-use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use rdkafka::producer::Producer;
@@ -146,23 +145,15 @@ fn records_deleted_under_a_paused_partition_are_counted_and_reported() {
 }
 
 #[test]
-fn a_damaged_batch_is_waited_for_and_never_skipped() {
-    let deployment = Deployment::without_topics("500ms").with_topics(1, &[]);
-
-    for key in ["before", "damaged", "after"] {
-        deployment.hand_over([deployment.failure(key).on(0)]);
-    }
-    let segment = deployment.kafka.first_segment(&deployment.entry, 0);
-    let at = std::fs::read(&segment).unwrap().windows(7).position(|bytes| bytes == b"damaged").unwrap();
-    let segment = std::fs::OpenOptions::new().write(true).open(segment).unwrap();
-    segment.write_all_at(b"D", at as u64).unwrap();
-
-    let router = deployment.spawn();
-    deployment.kafka.expect(&deployment.origin, 1);
-    wait_until("the reason", || {
-        assert_eq!(ids(&deployment.kafka.read(&deployment.origin)), ["before"]);
-        router.get("/readyz").1.contains("damaged batch")
-    });
-    segment.write_all_at(b"d", at as u64).unwrap();
-    assert_eq!(ids(&deployment.delivered(3)), ["before", "damaged", "after"]);
+fn a_tier_that_is_made_again_at_once_is_read_from_its_start() {
+    let deployment = Deployment::new("500ms");
+    let router = deployment.start();
+    deployment.hand_over((10..30).map(|n| deployment.failure(n).on(0)));
+    deployment.delivered(20);
+    router.signal(Signal::SIGSTOP);
+    deployment.kafka.delete(&deployment.entry);
+    deployment.kafka.create(&deployment.entry, 3, &[]);
+    deployment.kafka.writer(&[]).write(&deployment.entry, (30..33).map(|n| deployment.failure(n).on(0)));
+    router.signal(Signal::SIGCONT);
+    assert_eq!(deployment.delivered(23).len(), 23);
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -205,7 +206,18 @@ impl Deployment {
     }
 
     pub fn spawn(&self) -> Process {
-        Process::spawn(&mut self.command(&["run"]))
+        self.spawn_with(&[])
+    }
+
+    pub fn spawn_with(&self, arguments: &[&str]) -> Process {
+        Process::spawn(&mut self.command(&[&["run"], arguments].concat()))
+    }
+
+    /// A ready router that reaches the broker only through the proxy.
+    #[track_caller]
+    pub fn start_behind_proxy(&self, arguments: &[&str]) -> (Process, Arc<Proxy>) {
+        let proxy = Proxy::to(&self.brokers);
+        (self.spawn_with(&[&["--brokers", &proxy.address], arguments].concat()).ready(), proxy)
     }
 
     /// A router that is ready.

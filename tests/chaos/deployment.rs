@@ -1,17 +1,19 @@
 //! The cluster that all rounds share, and one round's topics and routers.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tempfile::TempDir;
 use testkit::{
-    Audit, Cluster, Due, Kafka, Process, Record, Sender, Signal, now_ms, now_us, wait_for, wait_until,
+    Audit, Cluster, Due, Kafka, Process, Proxy, Record, Sender, Signal, now_ms, now_us, wait_for, wait_until,
 };
 
 use crate::Round;
 use crate::load::TABLES;
-use crate::proxy::Proxy;
+use crate::readiness::Readiness;
 
 pub const BROKERS: i32 = 3;
 const ROUTERS: usize = 3;
@@ -62,13 +64,17 @@ pub struct Deployment<'a> {
     pub routers: Vec<Process>,
     /// Signalled to stop, and kept for their exit status and logs.
     leaving: Vec<Process>,
+    pub readiness: Readiness,
+    /// By process, if they have names: those of the routers that have not been killed.
+    names: Option<BTreeMap<u32, String>>,
+    partitions: i32,
     round: Round,
-    prefix: String,
+    pub prefix: String,
     folder: TempDir,
 }
 
 impl Deployment<'_> {
-    pub fn start(cluster: &ProxiedCluster, round: Round) -> Deployment<'_> {
+    pub fn start(cluster: &ProxiedCluster, round: Round, named: bool) -> Deployment<'_> {
         let prefix = format!("chaos{}", now_ms());
         let origin = format!("{prefix}-orders");
         let topics = Topics {
@@ -83,6 +89,9 @@ impl Deployment<'_> {
             topics,
             routers: Vec::new(),
             leaving: Vec::new(),
+            readiness: Readiness::default(),
+            names: named.then(BTreeMap::new),
+            partitions: PARTITIONS,
             round,
             prefix,
             folder: TempDir::new().unwrap(),
@@ -124,10 +133,33 @@ impl Deployment<'_> {
     }
 
     pub fn add_router(&mut self) {
-        let router = Process::spawn(&mut self.command(&["run"]));
+        let mut command = self.command(&["run"]);
+        let free = |names: &BTreeMap<_, _>| {
+            (0..).map(|n| format!("router-{n}")).find(|it| names.values().all(|name| name != it))
+        };
+        let name = self.names.as_ref().and_then(free);
+        let router = Process::spawn(command.args(name.iter().flat_map(|name| ["--instance", name])));
+        self.names.iter_mut().for_each(|names| names.extend(name.clone().map(|name| (router.id(), name))));
         // Before this it has no signal handlers.
         router.await_log("serving /metrics");
+        self.readiness.add(&router);
         self.routers.push(router);
+    }
+
+    /// Adds one to the entry tier and to the next, once Kafka lets it.
+    pub fn add_partitions(&mut self) -> impl FnOnce() + Send + use<> {
+        self.partitions += 1;
+        let (brokers, total) = (self.cluster.nodes.brokers.clone(), self.partitions);
+        let tiers = ["1s", "3s"].map(|level| format!("{}_{level}", self.prefix));
+        move || {
+            tiers.iter().for_each(|tier| {
+                wait_until("new partitions", || Kafka::at(&brokers, &[]).try_grow(tier, total))
+            })
+        }
+    }
+
+    pub fn all_routers(&self) -> impl Iterator<Item = &Process> {
+        self.leaving.iter().chain(&self.routers)
     }
 
     /// Brings the routers to their usual number, all ready.
@@ -142,6 +174,10 @@ impl Deployment<'_> {
         let router = self.routers.swap_remove(index);
         router.signal(signal);
         router.signal(Signal::SIGCONT);
+        self.names
+            .iter_mut()
+            .filter(|_| signal == Signal::SIGKILL)
+            .for_each(|names| drop(names.remove(&router.id())));
         self.leaving.push(router);
     }
 
@@ -183,7 +219,7 @@ impl Deployment<'_> {
     }
 
     pub fn print_logs(&self) {
-        for (router, number) in self.leaving.iter().chain(&self.routers).zip(1..) {
+        for (router, number) in self.all_routers().zip(1..) {
             eprintln!("--- router {number}\n{}", router.log());
         }
     }
@@ -192,6 +228,8 @@ impl Deployment<'_> {
     /// one that was withdrawn.
     pub fn sabotage(&mut self, sender: &Sender, audit: &Audit) {
         wait_until("a delivery", || audit.arrivals() > 0);
+        // The readiness audit needs a router that has said "ready" for long.
+        std::thread::sleep(Duration::from_secs(17));
         self.routers.drain(..).for_each(Process::stop);
         let Deployment {
             cluster: ProxiedCluster { kafka, .. }, topics: Topics { entry, origin, .. }, ..

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
+use clap::ValueEnum;
 use fastrand::Rng;
-use testkit::Signal;
+use testkit::{Api, Holding, Signal};
 
 use crate::deployment::{BROKERS, Deployment, ProxiedCluster};
 use crate::load::TABLES;
 
 const INTERVAL: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Fault {
     KillRouter,
     StopRouter,
@@ -25,30 +26,33 @@ pub enum Fault {
     KillLeader,
     KillCoordinator,
     LoseInSyncMinimum,
+    FreezeBroker,
+    SlowAcknowledgements,
+    HoldJoinGroup,
+    HoldOffsetCommit,
+    HoldEndTxn,
+    AddPartitions,
+}
+
+impl Fault {
+    fn is_outage(self) -> bool {
+        matches!(self, KillLeader | KillCoordinator | LoseInSyncMinimum | FreezeBroker)
+    }
 }
 
 use Fault::*;
 
-const ALL: [Fault; 11] = [
-    KillRouter,
-    StopRouter,
-    FreezeRouter,
-    ScaleUp,
-    ScaleDown,
-    CutConnections,
-    DropAnswers,
-    ChangeTable,
-    KillLeader,
-    KillCoordinator,
-    LoseInSyncMinimum,
-];
-
-/// Starts `count` faults, every kind in turn in a shuffled order, and returns once all are healed.
-pub fn inject(deployment: &mut Deployment<'_>, count: usize, seed: u64) -> BTreeMap<Fault, usize> {
+/// Starts `count` faults, each of the `kinds` in turn in a shuffled order, and returns once all are healed.
+pub fn inject(
+    deployment: &mut Deployment<'_>,
+    kinds: &[Fault],
+    count: usize,
+    seed: u64,
+) -> BTreeMap<Fault, usize> {
     let mut rng = Rng::with_seed(seed);
     let mut plan: Vec<Fault> = Vec::new();
     while plan.len() < count {
-        let mut kinds = ALL;
+        let mut kinds = kinds.to_vec();
         rng.shuffle(&mut kinds);
         plan.extend(kinds);
     }
@@ -70,7 +74,7 @@ pub fn inject(deployment: &mut Deployment<'_>, count: usize, seed: u64) -> BTree
             }
             // Brokers fail in one way at a time; a fault that must wait lets the next go first.
             let brokers_are_up = outage.as_ref().is_none_or(|outage| outage.is_finished());
-            let Some(next) = plan.iter().position(|&fault| fault < KillLeader || brokers_are_up) else {
+            let Some(next) = plan.iter().position(|&fault| !fault.is_outage() || brokers_are_up) else {
                 continue;
             };
             let fault = plan.remove(next);
@@ -79,6 +83,7 @@ pub fn inject(deployment: &mut Deployment<'_>, count: usize, seed: u64) -> BTree
             let (router, broker) = (rng.usize(..deployment.routers.len()), rng.i32(1..=BROKERS));
             let lasts = Duration::from_millis(rng.u64(1000..16_000));
             let cluster = deployment.cluster;
+            let proxy = &cluster.proxies[broker as usize - 1];
             match fault {
                 KillRouter | StopRouter | ScaleDown => {
                     deployment.end_router(
@@ -96,12 +101,47 @@ pub fn inject(deployment: &mut Deployment<'_>, count: usize, seed: u64) -> BTree
                 ScaleUp => deployment.add_router(),
                 CutConnections => cluster.proxies.iter().for_each(|proxy| proxy.cut()),
                 DropAnswers => {
-                    let proxy = &cluster.proxies[broker as usize - 1];
                     proxy.drop_answers();
                     scope.spawn(move || {
                         std::thread::sleep(lasts / 2);
                         proxy.cut();
                     });
+                }
+                SlowAcknowledgements => {
+                    proxy.slow_writes("", lasts / 4);
+                    scope.spawn(move || {
+                        std::thread::sleep(lasts);
+                        proxy.slow_writes("", Duration::ZERO);
+                    });
+                }
+                HoldJoinGroup | HoldOffsetCommit | HoldEndTxn => {
+                    let api = match fault {
+                        HoldJoinGroup => Api::JoinGroup,
+                        HoldOffsetCommit => Api::OffsetCommit,
+                        _ => Api::EndTxn,
+                    };
+                    let holding = if rng.bool() { Holding::One } else { Holding::OneAndCut };
+                    let held: Vec<_> =
+                        cluster.proxies.iter().map(|proxy| proxy.hold(api, &[""], holding)).collect();
+                    if fault == HoldJoinGroup {
+                        let router = rng.usize(..deployment.routers.len());
+                        deployment.end_router(router, Signal::SIGTERM);
+                        deployment.add_router();
+                    }
+                    scope.spawn(move || {
+                        std::thread::sleep(lasts);
+                        drop(held);
+                    });
+                }
+                AddPartitions => drop(scope.spawn(deployment.add_partitions())),
+                FreezeBroker => {
+                    cluster.nodes.signal("STOP", broker);
+                    outage = Some(scope.spawn(move || {
+                        // Half of these outlast the broker's session.
+                        std::thread::sleep(lasts + Duration::from_secs(2));
+                        cluster.nodes.signal("CONT", broker);
+                        testkit::wait_until("every replica to be in sync", || cluster.kafka.is_in_sync());
+                    }));
                 }
                 ChangeTable => deployment.write_table(TABLES[counts[&fault] % TABLES.len()]),
                 KillLeader | KillCoordinator | LoseInSyncMinimum => {

@@ -4,7 +4,7 @@
 mod deployment;
 mod faults;
 mod load;
-mod proxy;
+mod readiness;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use clap::{Parser, ValueEnum};
 use testkit::{Audit, Observer, Sender, Tally};
 
 use deployment::{Deployment, ProxiedCluster};
+use faults::Fault;
 
 /// How long a healed cluster may take to drain. What has not arrived by then is lost.
 const DRAIN_LIMIT: Duration = Duration::from_secs(180);
@@ -31,8 +32,14 @@ pub struct Args {
     #[arg(long, default_value_t = 20_000)]
     records: usize,
     /// and for as long as these faults take
-    #[arg(long, default_value_t = 11)]
+    #[arg(long, default_value_t = Fault::value_variants().len())]
     faults: usize,
+    /// The kinds of fault [default: all]
+    #[arg(long, value_delimiter = ',')]
+    kinds: Vec<Fault>,
+    /// Give the routers instance names, and start a killed one again under its name
+    #[arg(long)]
+    named: bool,
     /// Records a second
     #[arg(long, default_value_t = 500)]
     rate: u32,
@@ -63,27 +70,28 @@ fn main() -> ExitCode {
     let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     println!("seed {seed}");
     let cluster = ProxiedCluster::up(args.port);
-    let failed =
-        args.rounds.iter().filter(|&&round| !passes(round, run_round(round, &args, seed, &cluster))).count();
+    let failed = args.rounds.iter().filter(|&&round| !run_round(round, &args, seed, &cluster)).count();
     println!("chaos: {} passed, {failed} failed", args.rounds.len() - failed);
     ExitCode::from(u8::from(failed > 0))
 }
 
-fn passes(round: Round, tally: Tally) -> bool {
+fn passes(round: Round, tally: Tally, false_claims: usize) -> bool {
     let Tally { acknowledged, lost, early, altered, duplicated, withdrawn, fired, .. } = tally;
     match round {
-        Round::Sabotage => [lost, early, altered, duplicated, fired].iter().all(|&count| count > 0),
+        Round::Sabotage => {
+            [lost, early, altered, duplicated, fired, false_claims].iter().all(|&count| count > 0)
+        }
         _ => {
             acknowledged.min(withdrawn) > 0
-                && lost + early + altered + fired == 0
+                && lost + early + altered + fired + false_claims == 0
                 && (duplicated == 0 || round != Round::ExactlyOnce)
         }
     }
 }
 
-fn run_round(round: Round, args: &Args, seed: u64, cluster: &ProxiedCluster) -> Tally {
+fn run_round(round: Round, args: &Args, seed: u64, cluster: &ProxiedCluster) -> bool {
     println!("\n== {round:?}");
-    let mut deployment = Deployment::start(cluster, round);
+    let mut deployment = Deployment::start(cluster, round, args.named);
     let audit = Arc::new(Audit::default());
     let topics = deployment.topics.clone();
     let belongs = move |id, topic: &str| load::is_rejected(id) == topic.ends_with("dlq");
@@ -94,7 +102,6 @@ fn run_round(round: Round, args: &Args, seed: u64, cluster: &ProxiedCluster) -> 
         load::SIZE,
         belongs,
     );
-    let input = Observer::of_input(&cluster.kafka, &[&topics.entry, &topics.timers], audit.clone());
     let sender = Sender::new(&cluster.kafka, audit.clone(), load::SIZE);
 
     let enough = AtomicBool::new(false);
@@ -108,13 +115,17 @@ fn run_round(round: Round, args: &Args, seed: u64, cluster: &ProxiedCluster) -> 
         if round == Round::Sabotage {
             return;
         }
-        let counts = faults::inject(&mut deployment, args.faults, seed);
+        let kinds = if args.kinds.is_empty() { Fault::value_variants() } else { &args.kinds };
+        let counts = faults::inject(&mut deployment, kinds, args.faults, seed);
         println!("faults {counts:?}");
         println!("recovery after the last fault was healed took {}", settle(&audit, &deployment));
         for _ in 0..args.takeovers {
             deployment.restore_routers();
             settle(&audit, &deployment);
             deployment.kill_an_owner();
+            if args.named {
+                deployment.add_router();
+            }
             println!("a killed router's partitions were on time again after {}", settle(&audit, &deployment));
         }
     });
@@ -128,7 +139,8 @@ fn run_round(round: Round, args: &Args, seed: u64, cluster: &ProxiedCluster) -> 
         std::thread::sleep(Duration::from_millis(500));
     }
     // The observer may trail the routers; duplicates count only if it reads to the end.
-    input.finish(&cluster.kafka);
+    Observer::of_input(&cluster.kafka, &[&topics.entry, &topics.timers], audit.clone())
+        .finish(&cluster.kafka);
     observer.finish(&cluster.kafka);
     let tally = audit.tally();
     let Tally { acknowledged, unknown, lost, early, altered, duplicated, doubled, withdrawn, fired } = tally;
@@ -137,10 +149,22 @@ fn run_round(round: Round, args: &Args, seed: u64, cluster: &ProxiedCluster) -> 
          duplicated {duplicated}; of {withdrawn} withdrawn timers {fired} fired"
     );
     assert!(Instant::now() < deadline, "the tiers did not drain");
-    if !passes(round, tally) {
+    let mut stalls = readiness::stalls(&cluster.kafka, &deployment.prefix);
+    if round == Round::Sabotage {
+        stalls.push(((topics.entry.clone(), 0), 0..i64::MAX));
+    }
+    let false_claims = deployment.readiness.false_claims(deployment.all_routers(), &stalls);
+    println!(
+        "{} records stalled for 15 s; routers were ready meanwhile {} times",
+        stalls.len(),
+        false_claims.len()
+    );
+    false_claims.iter().for_each(|claim| println!("{claim}"));
+    let passed = passes(round, tally, false_claims.len());
+    if !passed {
         deployment.print_logs();
     }
-    tally
+    passed
 }
 
 /// How long it takes until no record is more than a second overdue, and that lasts. Records that

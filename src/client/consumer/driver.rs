@@ -232,7 +232,9 @@ impl Driver {
                     self.group.handle(event, now);
                     self.follow_group(&mut cancel_calls)?;
                 }
-                ConsumerEvent::Error(error) => check_read(&self.description, error, self.has_joined)?,
+                ConsumerEvent::Error(error) | ConsumerEvent::Damaged(_, error) => {
+                    check_read(&self.description, error, self.has_joined)?
+                }
                 ConsumerEvent::Record(partition, fetched) => {
                     let place = format!("partition {partition} offset {}", fetched.offset);
                     return Err(Error::Unavailable(format!("the record at {place} came outside its queue")));

@@ -58,3 +58,14 @@ pub fn add_brokers(client: &NativeClient, servers: &str) {
     // SAFETY: the client is live, and copies the text.
     unsafe { sys::rd_kafka_brokers_add(client.ptr(), servers.as_ptr()) };
 }
+
+/// librdkafka forgets the id as it tells the group that it leaves.
+pub fn has_member_id(consumer: &NativeClient) -> bool {
+    // SAFETY: the client is live, and the text that it returns, if any, is ours to free.
+    unsafe {
+        let id = sys::rd_kafka_memberid(consumer.ptr());
+        let has_one = !id.is_null() && *id != 0;
+        sys::rd_kafka_mem_free(consumer.ptr(), id.cast());
+        has_one
+    }
+}

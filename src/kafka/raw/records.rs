@@ -6,15 +6,17 @@ use std::{ptr, slice};
 use rdkafka::client::NativeClient;
 use rdkafka::message::{BorrowedMessage, OwnedHeaders};
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as OK;
-use rdkafka::{Message, Timestamp};
 use rdkafka_sys::{self as sys, RDKafkaErrorCode};
 
 use super::wire;
-use crate::protocol::record::{Fetched, Record};
+use crate::protocol::record::{Fetched, Header, Record};
 use crate::protocol::time::Time;
 
-/// The start of librdkafka's private `rd_kafka_msg_t`, for the headers as they came. Its API would cut a
-/// name at a NUL, and allocates for each header. The manifest pins rdkafka-sys, and a test pins this layout.
+/// The release whose private layout [`NativeMessage`] has, as `rd_kafka_version` gives it.
+const KNOWN_RELEASE: c_int = 0x0210_00ff;
+
+/// The start of librdkafka's private `rd_kafka_msg_t`, for the headers as they came. Its API cuts a name
+/// at a NUL, refuses more than 100,000 headers, and allocates for each.
 #[repr(C)]
 struct NativeMessage {
     public: sys::rd_kafka_message_t,
@@ -29,38 +31,76 @@ struct NativeMessage {
     headers: *const c_void,
 }
 
+/// An application may link any release, and a library that is loaded at run time may be yet another.
+fn layout_is_known() -> bool {
+    // SAFETY: it returns a constant.
+    cfg!(all(unix, target_pointer_width = "64")) && unsafe { sys::rd_kafka_version() } == KNOWN_RELEASE
+}
+
 /// Copies a message out. rdkafka's own header reader panics on a name that is not UTF-8.
 ///
 /// # Safety
-/// It is a record that a consumer fetched, in the place where librdkafka put it.
-unsafe fn record(message: *const sys::rd_kafka_message_t) -> Record {
-    // SAFETY: it is the first field of a `NativeMessage`, whose three parts are null, or of these lengths.
-    let (key, value, block) = unsafe {
-        let NativeMessage { public, headers, headers_size, .. } = &*message.cast();
+/// It is a record that a consumer fetched, in the place where librdkafka put it. With `by_layout`,
+/// [`layout_is_known`] holds.
+unsafe fn record(
+    message: *const sys::rd_kafka_message_t,
+    by_layout: bool,
+) -> Result<Record, RDKafkaErrorCode> {
+    // SAFETY: every pointer that librdkafka gives is null, or to that many bytes that live as long as the message.
+    unsafe {
         let bytes = |start: *const c_void, size| {
-            (!start.is_null()).then(|| slice::from_raw_parts(start.cast(), size))
+            (!start.is_null()).then(|| slice::from_raw_parts(start.cast::<u8>(), size))
         };
-        (
-            bytes(public.key, public.key_len),
-            bytes(public.payload, public.len),
-            bytes(*headers, usize::try_from(*headers_size).unwrap_or(0)),
-        )
-    };
-    let headers = || wire::headers(block.unwrap_or_default());
-    let room = headers().map(|(name, value)| 8 + name.len() + value.map_or(0, <[u8]>::len)).sum();
+        let (key, value) =
+            (bytes((*message).key, (*message).key_len), bytes((*message).payload, (*message).len));
+        if by_layout {
+            let NativeMessage { headers, headers_size, .. } = &*message.cast();
+            let block = bytes(*headers, usize::try_from(*headers_size).unwrap_or(0)).unwrap_or_default();
+            return Ok(with_headers(key, value, wire::headers(block)));
+        }
+        let mut list = ptr::null_mut();
+        let count = match sys::rd_kafka_message_headers(message, &mut list).into() {
+            RDKafkaErrorCode::NoError => sys::rd_kafka_header_cnt(list),
+            RDKafkaErrorCode::NoEnt => 0,
+            code => return Err(code),
+        };
+        let header = |index| {
+            let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+            sys::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size);
+            (CStr::from_ptr(name).to_bytes(), bytes(value, size))
+        };
+        Ok(with_headers(key, value, (0..count).map(header)))
+    }
+}
+
+fn with_headers<'a>(
+    key: Option<&[u8]>,
+    value: Option<&[u8]>,
+    headers: impl Iterator<Item = Header<'a>> + Clone,
+) -> Record {
+    let room = headers.clone().map(|(name, value)| 8 + name.len() + value.map_or(0, <[u8]>::len)).sum();
     let mut record = Record::new(key, value, room);
-    record.extend(headers());
+    record.extend(headers);
     record
 }
 
-pub fn fetched(message: &BorrowedMessage<'_>) -> Fetched {
-    // A producer's own timestamp says nothing about when the record reached the tier.
-    let timestamp = match message.timestamp() {
-        Timestamp::LogAppendTime(ms) if ms > 0 => Some(Time(ms)),
-        _ => None,
-    };
+/// # Safety
+/// As for [`record`].
+pub(super) unsafe fn copy(message: *const sys::rd_kafka_message_t) -> Result<Fetched, RDKafkaErrorCode> {
+    let mut kind = sys::rd_kafka_timestamp_type_t::RD_KAFKA_TIMESTAMP_NOT_AVAILABLE;
+    // SAFETY: as the caller promises.
+    unsafe {
+        let ms = sys::rd_kafka_message_timestamp(message, &mut kind);
+        // A producer's own timestamp says nothing about when the record reached the tier.
+        let appended = kind == sys::rd_kafka_timestamp_type_t::RD_KAFKA_TIMESTAMP_LOG_APPEND_TIME && ms > 0;
+        let record = record(message, layout_is_known())?;
+        Ok(Fetched { offset: (*message).offset, timestamp: appended.then_some(Time(ms)), record })
+    }
+}
+
+pub fn fetched(message: &BorrowedMessage<'_>) -> Result<Fetched, RDKafkaErrorCode> {
     // SAFETY: the message is alive.
-    Fetched { offset: message.offset(), timestamp, record: unsafe { record(message.ptr()) } }
+    unsafe { copy(message.ptr()) }
 }
 
 /// A record with whatever timestamp it has, or an error and its text.
@@ -93,18 +133,20 @@ impl Batches {
             let count =
                 sys::rd_kafka_consume_batch_queue(self.0.as_ptr(), 0, messages.as_mut_ptr(), messages.len());
             taken.extend(messages[..count.max(0) as usize].iter().map(|&message| {
-                let copy = match (*message).err {
+                let taken = match (*message).err {
                     OK => {
                         let ms = sys::rd_kafka_message_timestamp(message, ptr::null_mut());
                         let timestamp = (ms != -1).then_some(Time(ms));
-                        Ok(Fetched { offset: (*message).offset, timestamp, record: record(message) })
+                        let copy =
+                            copy(message).map_err(|code| (code, "cannot read a record's headers".into()));
+                        copy.map(|fetched| Fetched { timestamp, ..fetched })
                     }
                     code => {
                         Err((code.into(), text(sys::rd_kafka_message_errstr(message)).unwrap_or_default()))
                     }
                 };
                 sys::rd_kafka_message_destroy(message);
-                copy
+                taken
             }));
         }
     }
@@ -158,7 +200,6 @@ mod tests {
     use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
     use super::*;
-    use crate::protocol::record::Header;
 
     #[test]
     fn headers_pass_through_librdkafka_byte_for_byte() {
@@ -177,6 +218,13 @@ mod tests {
         let mut start = TopicPartitionList::new();
         start.add_partition_offset("odd", 0, Offset::Beginning).unwrap();
         consumer.assign(&start).unwrap();
-        assert_eq!(fetched(&consumer.poll(patience).unwrap().unwrap()).record, record);
+        let message = consumer.poll(patience).unwrap().unwrap();
+        assert_eq!(fetched(&message).unwrap().record, record, "is KNOWN_RELEASE the pinned one?");
+
+        // SAFETY: the message is alive.
+        let public = unsafe { super::record(message.ptr(), false) }.unwrap();
+        let cut = odd.map(|(name, value)| (name.strip_suffix(b"\0b").unwrap_or(name), value));
+        assert_eq!((public.key(), public.value()), (record.key(), None));
+        assert_eq!(public.headers().collect::<Vec<_>>(), cut);
     }
 }

@@ -4,12 +4,9 @@ use std::io::Read;
 
 use crate::protocol::record::Header;
 
-/// All that an application on librdkafka could read.
-const MAX_HEADERS: i64 = 100_000;
-
-/// There are none if there are too many. They end where the block is damaged, which a broker does not accept.
-pub fn headers(mut block: &[u8]) -> impl Iterator<Item = Header<'_>> {
-    let count = varint(&mut block).filter(|&count| count <= MAX_HEADERS).unwrap_or(0);
+/// They end where the block is damaged, which a broker does not accept.
+pub fn headers(mut block: &[u8]) -> impl Iterator<Item = Header<'_>> + Clone {
+    let count = varint(&mut block).unwrap_or(0);
     (0..count).map_while(move |_| Some((field(&mut block)??, field(&mut block)?)))
 }
 

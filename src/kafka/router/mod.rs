@@ -12,4 +12,4 @@ pub use cluster::{Cluster, NewTopic, PartitionState, TopicSettings};
 pub use rdkafka::mocking::MockCluster;
 pub use reader::{Read, Reader};
 pub use settings::check_property;
-pub use tier_consumer::TierConsumer;
+pub use tier_consumer::{Subscription, TierConsumer};

@@ -73,7 +73,8 @@ impl Reader {
     pub fn next(&self, timeout: Duration) -> Result<Option<Read>, Error> {
         match self.inner.poll(timeout) {
             Some(Ok(message)) => {
-                Ok(Some(Read::Record(message.partition() as usize, records::fetched(&message))))
+                let fetched = records::fetched(&message).map_err(|code| self.failed(code))?;
+                Ok(Some(Read::Record(message.partition() as usize, fetched)))
             }
             Some(Err(KafkaError::PartitionEOF(partition))) => {
                 let positions = self.inner.position().map_err(|error| self.failed(error))?;

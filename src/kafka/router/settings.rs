@@ -2,6 +2,7 @@
 //! those that a promise depends on, so most are only defaults here.
 
 use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseProducer, DefaultProducerContext};
@@ -17,10 +18,12 @@ impl Settings {
             ("bootstrap.servers", "localhost:9092"),
             ("client.id", env!("CARGO_PKG_NAME")),
             ("socket.nagle.disable", "true"),
-            ("socket.keepalive.enable", "true"),
+            ("socket.timeout.ms", "5000"),
         ];
         let mut settings = Settings::default();
-        defaults.into_iter().chain(user).for_each(|(key, value)| settings.set(key, value));
+        // The release took a file that turned this off, so it is overruled and not refused.
+        let fixed = [("check.crcs", "true")];
+        defaults.into_iter().chain(user).chain(fixed).for_each(|(key, value)| settings.set(key, value));
         settings
     }
 
@@ -39,9 +42,17 @@ impl Settings {
         self.get("bootstrap.servers").unwrap_or_default()
     }
 
+    /// `least`, or the value of `key` if that is more.
+    fn at_least(&self, least: u64, key: &str) -> String {
+        self.get(key).and_then(|ms| ms.parse().ok()).unwrap_or(0).max(least).to_string()
+    }
+
     /// A tier's group has its topic's name.
     pub(super) fn tier_consumer(&self, topic: &str, batched: bool) -> ClientConfig {
+        let poll_interval = self.at_least(20_000, "session.timeout.ms");
         let defaults = [
+            // It is also how long a join may go unanswered, and how long a rebalance waits for a member.
+            ("max.poll.interval.ms", &*poll_interval),
             ("enable.auto.offset.store", "false"),
             ("isolation.level", "read_committed"),
             // Small fetches and a short queue: a pause throws both away, and `memory` counts neither.
@@ -64,45 +75,61 @@ impl Settings {
 
     pub fn router_producer(&self, kind: ProducerKind, transactional_id: Option<&str>) -> ClientConfig {
         let (timeout, batch) = (WRITE_TIMEOUT.as_millis().to_string(), BATCH_BYTES.to_string());
+        let transaction_timeout = self.at_least(8000, "socket.timeout.ms");
         let mut defaults = vec![
             ("linger.ms", "1"),
             // Batches that linger a millisecond are mostly too small to gain from compression.
             ("compression.codec", if kind == ProducerKind::Batched { "lz4" } else { "none" }),
             ("topic.metadata.propagation.max.ms", "2000"),
             ("message.timeout.ms", &timeout),
+            // A broker serves nothing else on a connection while it waits for a write's replicas.
+            ("request.timeout.ms", &timeout),
             ("message.max.bytes", Settings::ANY_SIZE),
             ("batch.size", &batch),
             ("queue.buffering.max.kbytes", "2147483647"),
         ];
         if let Some(id) = transactional_id {
-            // A crashed router's transaction holds up its topics' readers until it times out.
             defaults.extend([
                 ("transactional.id", id),
-                ("transaction.timeout.ms", "10000"),
+                // A crashed router's transaction holds up its topics' readers until it times out.
+                ("transaction.timeout.ms", &*transaction_timeout),
                 ("retry.backoff.ms", "10"),
+                // Only a connection that comes or goes frees a producer that hangs in `send_offsets`.
+                ("connections.max.idle.ms", "20000"),
             ]);
         }
         let mut config = self.producer(&defaults);
+        if transactional_id.is_some() {
+            // That line of the log is the only sign that a request may have been sent twice.
+            config.set("log.connection.close", "true");
+            if self.get("debug").is_none() {
+                config.set_log_level(RDKafkaLogLevel::Info);
+            }
+        }
         match kind {
             ProducerKind::Shared => &mut config,
             // Any longer, and the cap on what is in flight would limit the rate of hops.
             ProducerKind::Batched => config.set("linger.ms", "20"),
-            ProducerKind::Alone => compressed(&mut config).set("batch.num.messages", "1"),
+            ProducerKind::Alone => self.compress(&mut config).set("batch.num.messages", "1"),
         };
         config
     }
 
-    /// A large timer goes in a batch of its own.
+    /// It writes only to topics that the router reads. A large timer goes in a batch of its own.
     pub fn timer_producer(&self, transactional_id: Option<&str>) -> ClientConfig {
         let mut config = self.router_producer(ProducerKind::Shared, transactional_id);
-        compressed(&mut config).set("batch.size", "65536");
+        config.set("compression.codec", "zstd").remove("compression.level").set("batch.size", "65536");
         config
     }
-}
 
-/// For records that may fit their topic only when compressed well.
-fn compressed(config: &mut ClientConfig) -> &mut ClientConfig {
-    config.set("compression.codec", "zstd").remove("compression.level")
+    /// For records that may fit their topic only when compressed well. Applications read these, and
+    /// gzip is the one codec that every client has.
+    fn compress<'a>(&self, config: &'a mut ClientConfig) -> &'a mut ClientConfig {
+        match self.get("compression.codec") {
+            Some(codec) if codec.eq_ignore_ascii_case("zstd") => config,
+            _ => config.set("compression.codec", "gzip").set("compression.level", "9"),
+        }
+    }
 }
 
 /// The error is librdkafka's reason, if it gave one. It may quote the value.

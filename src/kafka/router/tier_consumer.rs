@@ -2,18 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::thread::Thread;
 
 use rdkafka::consumer::Consumer;
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use tokio::sync::oneshot;
 
 use crate::kafka::consumer::{ConsumerEvent, GroupConsumer, list};
 use crate::kafka::error::{Error, REQUEST_TIMEOUT};
+use crate::kafka::logs;
+use crate::kafka::raw::fetches::Fetches;
 use crate::kafka::raw::router::{GroupMetadata, log_start};
 use crate::kafka::settings::Settings;
 use crate::kafka::state::GroupAction;
 
 pub struct TierConsumer {
+    // Before `group`, which it must not outlive.
+    fetches: Fetches,
     group: GroupConsumer,
     pub topic: Arc<str>,
     /// Resumed partitions that are not yet at their offset. Their records must not be handed
@@ -21,21 +26,63 @@ pub struct TierConsumer {
     seeks: BTreeMap<usize, i64>,
 }
 
-impl TierConsumer {
-    /// The calling thread is unparked when there is something to poll.
-    pub fn join(settings: &Settings, topic: &str, batched: bool) -> Result<TierConsumer, Error> {
-        let (config, thread) = (settings.tier_consumer(topic, batched), std::thread::current());
-        let mut group = GroupConsumer::join(&config, &[topic], move || thread.unpark())?;
-        group.start = Offset::Beginning;
-        Ok(TierConsumer { group, topic: topic.into(), seeks: BTreeMap::new() })
+/// What a [`TierConsumer`] is made from. Making one may block, as on a certificate's file.
+#[derive(Clone)]
+pub struct Subscription {
+    config: ClientConfig,
+    pub topic: Arc<str>,
+    is_static: bool,
+}
+
+impl Subscription {
+    /// Under an `instance` name, a restarted router gets its partitions back at once.
+    pub fn new(settings: &Settings, topic: &str, batched: bool, instance: Option<&str>) -> Subscription {
+        let mut config = settings.tier_consumer(topic, batched);
+        // A KIP-848 group refuses the newcomer, until the session of the one that crashed has ended.
+        let name = instance.filter(|_| !settings.is_kip_848());
+        name.map(|name| config.set("group.instance.id", name));
+        Subscription { config, topic: topic.into(), is_static: name.is_some() }
     }
 
-    pub fn poll(&self) -> Option<ConsumerEvent> {
-        std::iter::from_fn(|| self.group.poll())
-            .find(|event| !matches!(event, ConsumerEvent::Record(partition, _) if self.seeks.contains_key(partition)))
+    /// For an owner that may not poll for minutes.
+    pub fn patient(mut self) -> Subscription {
+        let usual = self.config.get("max.poll.interval.ms").and_then(|ms| ms.parse().ok()).unwrap_or(0);
+        self.config.set("max.poll.interval.ms", usual.max(120_000u64).to_string());
+        self
+    }
+
+    /// `reader` is unparked when there is something to poll.
+    pub fn join(&self, reader: Thread) -> Result<TierConsumer, Error> {
+        let woken = reader.clone();
+        let mut group = GroupConsumer::join(&self.config, &[&self.topic], move || woken.unpark())?;
+        (group.start, group.leaves) = (Offset::Beginning, self.is_static);
+        let fetches = Fetches::new(group.inner.client().native_client(), reader);
+        Ok(TierConsumer { fetches, group, topic: self.topic.clone(), seeks: BTreeMap::new() })
+    }
+}
+
+impl TierConsumer {
+    /// The group's next event.
+    pub fn poll_group(&self) -> Option<ConsumerEvent> {
+        self.group.poll()
+    }
+
+    /// The next record, or error in reading one.
+    pub fn poll_records(&self) -> Option<ConsumerEvent> {
+        let (partition, read) = std::iter::from_fn(|| self.fetches.poll())
+            .find(|(partition, _)| !self.seeks.contains_key(partition))?;
+        let read = read.map_err(|(code, reason)| {
+            logs::error(&format!("{} partition {partition}: {reason}", self.topic));
+            code.into()
+        });
+        Some(ConsumerEvent::read(partition, read))
     }
 
     pub fn execute(&mut self, action: GroupAction) -> Result<(), Error> {
+        if let GroupAction::Assign(starts) = &action {
+            let native = self.group.inner.client().native_client();
+            starts.iter().for_each(|(of, _)| self.fetches.add(native, &of.topic, of.partition as i32));
+        }
         if let GroupAction::Release { partitions, .. } = &action {
             self.seeks.retain(|&sought, _| partitions.iter().all(|released| released.partition != sought));
         }
@@ -43,6 +90,7 @@ impl TierConsumer {
     }
 
     pub fn close(self) -> oneshot::Receiver<()> {
+        drop(self.fetches);
         self.group.close()
     }
 
@@ -66,7 +114,7 @@ impl TierConsumer {
 
     /// A seek fails while a newly assigned partition has not started fetching.
     pub fn retry_seeks(&mut self) {
-        let TierConsumer { group, topic, seeks } = self;
+        let TierConsumer { group, topic, seeks, .. } = self;
         seeks.retain(|&partition, &mut offset| {
             group.inner.resume(&only(topic, partition)).is_err()
                 || group.inner.seek(topic, partition as i32, Offset::Offset(offset), REQUEST_TIMEOUT).is_err()

@@ -22,8 +22,8 @@ impl Cluster {
 }
 
 impl Writer {
-    /// Adds each group's commits to the transaction. librdkafka never returns from this if a group's
-    /// coordinator has left the cluster, so it runs on a thread that can be left behind.
+    /// Adds each group's commits to the transaction. If a group's coordinator has left the cluster,
+    /// librdkafka ignores its deadline here, so this runs on a thread that can be left to end later.
     pub fn send_offsets<'a>(
         &self,
         groups: impl Iterator<Item = (&'a Commits, GroupMetadata)>,

@@ -6,12 +6,16 @@
 //!
 //! A revocation and a stop are one path: start nothing more, wait a bounded time for the work in
 //! progress, commit, release. After a loss, nothing is waited for or committed.
+//!
+//! librdkafka does not always say when a consumer has lost its place. A group takes a commit only
+//! from a member, so the router also holds a [`Lease`], which each commit renews.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::errors::{ErrorClass, RequestError};
+use super::lease::Lease;
 use crate::protocol::ledger::{Checkpoint, Commit};
 use crate::protocol::time::Tick;
 
@@ -20,8 +24,14 @@ pub const COMMIT_INTERVAL: Duration = Duration::from_millis(250);
 /// How soon a commit that a release waits for is tried again.
 const COMMIT_RETRY: Duration = Duration::from_millis(50);
 const READ_RETRY: Duration = Duration::from_millis(250);
+/// How long a group must keep saying that it has no commit at all, before that is believed.
+const NO_COMMIT_DOUBT: Duration = Duration::from_secs(1);
+/// The same, when it lacks one that this consumer has seen.
+const LOST_COMMIT_DOUBT: Duration = Duration::from_secs(5);
 /// A request that has no answer after this is made again.
 pub const OVERDUE: Duration = Duration::from_secs(10);
+/// Unless the user sets another.
+pub const SESSION_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a release waits for its commit, once the work has ended.
 pub const LAST_COMMIT: Duration = Duration::from_secs(7);
 
@@ -59,7 +69,7 @@ pub enum GroupAction {
     Assign(Starts),
     /// To be answered by [`GroupEvent::Committed`].
     Commit(RequestId, Commits),
-    /// What the group has stored is in doubt, so the owner counts every partition as changed.
+    /// The owner counts every partition as changed: what the group has stored is in doubt, or a lease needs a commit.
     CommitAgain,
     /// The owner starts nothing more on these.
     Drain(Vec<TopicPartition>),
@@ -97,6 +107,11 @@ pub struct Membership {
     assigning: Option<(Vec<TopicPartition>, Option<RequestId>, Tick)>,
     /// The partitions to release, and when to do so at the latest.
     draining: Option<(BTreeSet<TopicPartition>, Tick)>,
+    /// Since when the answers to those requests have lacked a commit that they should have.
+    doubted_since: Option<Tick>,
+    /// The partitions that are known to have had a commit.
+    committed: BTreeSet<TopicPartition>,
+    lease: Option<Lease>,
     /// The commit that is under way, and when it is overdue.
     committing: Option<(RequestId, Tick)>,
     next_commit: Tick,
@@ -114,6 +129,9 @@ impl Membership {
     }
 
     pub fn handle(&mut self, event: GroupEvent, now: Tick) {
+        if let (GroupEvent::Assigned(_), Some(lease)) = (&event, &mut self.lease) {
+            lease.handle_assignment(now);
+        }
         match event {
             // The last release, or closing the consumer, answers these.
             GroupEvent::Assigned(_) | GroupEvent::Revoked { .. } if self.stopping => {}
@@ -128,11 +146,11 @@ impl Membership {
                     return;
                 };
                 match read {
-                    Ok(starts) => self.assign(starts),
-                    Err(_) => {
-                        (self.joined, self.assigning) = (false, Some((partitions, None, now + READ_RETRY)))
-                    }
+                    Ok(starts) if !self.doubts(&starts, now) => return self.assign(starts),
+                    Ok(_) => {}
+                    Err(_) => (self.joined, self.doubted_since) = (false, None),
                 }
+                self.assigning = Some((partitions, None, now + READ_RETRY));
             }
             GroupEvent::Revoked { partitions, eager } => {
                 self.joined &= !eager;
@@ -149,7 +167,10 @@ impl Membership {
             }
             GroupEvent::Committed(id, outcome) => {
                 match (self.committing.take_if(|sent| sent.0 == id), outcome) {
-                    (Some(_), Ok(())) => self.unconfirmed_since = None,
+                    (Some(_), Ok(())) => {
+                        self.unconfirmed_since = None;
+                        self.lease.iter_mut().for_each(|lease| lease.handle_committed(now));
+                    }
                     (Some(_), Err(error)) => self.commit_failed(error.class, now),
                     // It was given up, and may have been stored over a later one.
                     (None, _) => self.actions.push_back(GroupAction::CommitAgain),
@@ -194,8 +215,13 @@ impl Membership {
                 self.actions.extend(self.stopping.then_some(GroupAction::Close));
             }
         }
+        let lease = self.lease.as_mut().filter(|_| self.committing.is_none() && !self.owned.is_empty());
+        let renewal = lease.map(|lease| {
+            self.actions.extend(lease.take_renewal(now).then_some(GroupAction::CommitAgain));
+            lease.next_renewal()
+        });
         let (read, drain) = (self.assigning.as_ref().map(|it| it.2), self.draining.as_ref().map(|it| it.1));
-        [read, drain, self.committing.map(|it| it.1)].into_iter().flatten().min()
+        [read, drain, renewal, self.committing.map(|it| it.1)].into_iter().flatten().min()
     }
 
     pub fn poll_action(&mut self) -> Option<GroupAction> {
@@ -219,10 +245,12 @@ impl Membership {
         self.requests += 1;
         self.committing = Some((self.requests, now + OVERDUE));
         self.unconfirmed_since.get_or_insert(now);
+        self.lease.iter_mut().for_each(|lease| lease.handle_commit_sent(now));
         self.next_commit = if self.draining.is_some() { now } else { now + COMMIT_INTERVAL };
         let commits = changed.into_iter().map(|(partition, mut checkpoint)| {
             checkpoint.finished.retain(|_| !self.metadata_refused);
             let commit = checkpoint.encode(&partition.topic);
+            self.committed.insert(partition.clone());
             (partition, commit)
         });
         (self.requests, commits.collect())
@@ -232,8 +260,23 @@ impl Membership {
         &self.owned
     }
 
+    /// The router reads a partition with no commit from its beginning, which repeats all that it holds.
+    /// So it does not go by one answer. For the library, librdkafka asks again by itself.
+    fn doubts(&mut self, starts: &Starts, now: Tick) -> bool {
+        let mut lacking = starts.iter().filter(|(_, commit)| commit.is_none());
+        let doubt = if lacking.any(|(partition, _)| self.committed.contains(partition)) {
+            LOST_COMMIT_DOUBT
+        } else if starts.iter().all(|(_, commit)| commit.is_none()) {
+            NO_COMMIT_DOUBT
+        } else {
+            Duration::ZERO
+        };
+        self.lease.is_some() && now < *self.doubted_since.get_or_insert(now) + doubt
+    }
+
     fn assign(&mut self, starts: Starts) {
-        self.joined = true;
+        (self.joined, self.doubted_since) = (true, None);
+        self.committed.extend(starts.iter().filter(|it| it.1.is_some()).map(|it| it.0.clone()));
         self.owned.extend(starts.iter().map(|(partition, _)| partition.clone()));
         self.actions.push_back(GroupAction::Assign(starts));
     }
@@ -265,9 +308,28 @@ impl Membership {
     }
 }
 
-/// What the router judges its readiness by.
+/// What the router judges its readiness by, and whether it may go on working.
 #[cfg(feature = "server")]
 impl Membership {
+    /// One that is sure of its partitions for `session` after each commit, and commits even when idle.
+    pub fn leased(drain_timeout: Duration, session: Duration) -> Membership {
+        Membership { lease: Some(Lease::new(session)), ..Membership::new(drain_timeout) }
+    }
+
+    /// Whether the group may have given its partitions to another consumer by now.
+    pub fn is_unsure(&self, now: Tick) -> bool {
+        !self.owned.is_empty() && self.lease.as_ref().is_some_and(|lease| lease.has_expired(now))
+    }
+
+    /// Whether the owner may start on another record, which the next owner repeats unless it is committed.
+    pub fn may_work(&self, now: Tick) -> bool {
+        self.lease.as_ref().is_none_or(|lease| lease.allows_work(now))
+    }
+
+    pub fn handle_work(&mut self) {
+        self.lease.iter_mut().for_each(Lease::handle_work);
+    }
+
     /// Whether it has an assignment, which may be empty.
     pub fn is_joined(&self) -> bool {
         self.joined

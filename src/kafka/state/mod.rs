@@ -1,13 +1,16 @@
 //! The Kafka layer's decisions. They use no rdkafka, thread or clock, so they run in the simulation.
 
 mod errors;
+mod lease;
 mod membership;
 #[cfg(feature = "server")]
 mod producers;
 mod renewal;
+mod rereads;
 
 pub use errors::{ErrorClass, RequestError};
 pub use membership::*;
 #[cfg(feature = "server")]
 pub use producers::{BATCH_BYTES, ProducerKind, WRITE_TIMEOUT};
 pub use renewal::{Bootstrap, ProducerHealth};
+pub use rereads::RecentReads;

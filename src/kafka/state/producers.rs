@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// How long a write may go unanswered, and so how long one topic can hold up the others.
+/// How long a write may go unanswered.
 pub const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 pub const BATCH_BYTES: usize = 512 * 1024;
 

@@ -15,6 +15,12 @@ impl ProducerHealth {
         }
     }
 
+    /// librdkafka sends a request again when its connection fails, and the first copy may still be on its way.
+    /// A late `EndTxn` would end the producer's next transaction, unless a new producer has fenced it.
+    pub fn handle_coordinator_lost(&mut self) {
+        self.0.get_or_insert_with(|| "its connection to the transaction coordinator failed".to_owned());
+    }
+
     /// Why it must be replaced, if it must.
     pub fn defect(&self) -> Option<&str> {
         self.0.as_deref()

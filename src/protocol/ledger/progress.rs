@@ -4,6 +4,8 @@
 //! Offsets have gaps (transaction markers, aborted records). A record's *span* is its offset and
 //! the gap before it, so finished spans join up.
 
+#[cfg(feature = "server")]
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::checkpoint::{Checkpoint, MAX_RUNS, MAX_WIDTH};
@@ -118,11 +120,21 @@ impl Ledger {
     /// Whether a commit could still describe the set once this span is finished too. The oldest
     /// unclaimed span always passes, so a full set slows down to offset order and never stops.
     pub fn may_claim(&self, span: &Span, sets_fit: bool) -> bool {
-        let floor = self.claimed.floor();
+        self.fits(span, sets_fit, self.claimed.floor(), self.claimed.run_count())
+    }
+
+    /// The same for a commit that leaves out these claimed spans, which are by their offsets.
+    pub fn may_claim_without(&self, span: &Span, sets_fit: bool, left_out: &BTreeMap<i64, Span>) -> bool {
+        left_out.first_key_value().is_none_or(|(_, first)| {
+            let floor = self.claimed.floor().min(first.start);
+            self.fits(span, sets_fit, floor, self.claimed.run_count() + left_out.len())
+        })
+    }
+
+    fn fits(&self, span: &Span, sets_fit: bool, floor: i64, runs: usize) -> bool {
         let width = self.claimed.end().max(span.end) - floor.min(self.position);
         // The margins leave room for a failed write, which splits a run or lowers the floor.
-        span.start <= floor
-            || sets_fit && (width <= MAX_WIDTH / 8 * 7 || self.claimed.run_count() < MAX_RUNS / 8 * 7)
+        span.start <= floor || sets_fit && (width <= MAX_WIDTH / 8 * 7 || runs < MAX_RUNS / 8 * 7)
     }
 
     pub fn unclaim(&mut self, span: Span) {
@@ -136,9 +148,16 @@ impl Ledger {
         (end - start - claimed).max(0).unsigned_abs()
     }
 
-    /// The checkpoint as it will be if every write in flight succeeds.
-    pub fn checkpoint_with_claims(&self) -> Checkpoint {
-        self.checkpoint_of(&self.claimed)
+    /// The checkpoint as it will be if every write in flight succeeds, but for those `left_out`.
+    pub fn checkpoint_with_claims(&self, left_out: &BTreeMap<i64, Span>) -> Checkpoint {
+        let mut claimed = self.claimed.clone();
+        left_out.values().for_each(|span| claimed.remove(span.clone()));
+        self.checkpoint_of(&claimed)
+    }
+
+    /// The latest timestamp read, by this owner or an earlier one.
+    pub fn newest(&self) -> Time {
+        self.newest
     }
 }
 

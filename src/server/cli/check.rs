@@ -9,6 +9,9 @@ use crate::server::engine::config::{Config, ConfigError, Policy};
 use crate::server::ops::load::ConfigFile;
 use crate::server::ops::topics::{Acl, Role, Wanted, acls, wanted};
 
+/// The most retries that the policies' schedules list together. Past it, each gets an equal share.
+const MAX_LISTED: u64 = 50_000;
+
 #[derive(Serialize)]
 struct ConfigSummary<'a> {
     entry: String,
@@ -26,6 +29,8 @@ struct PolicySummary<'a> {
     origin: &'a str,
     line: usize,
     schedule: Vec<Retry>,
+    /// The schedule goes on, past what is listed.
+    schedule_is_cut: bool,
     jitter: f64,
     max_age_ms: Option<i64>,
     max_rate: Option<f64>,
@@ -35,11 +40,14 @@ struct PolicySummary<'a> {
 pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
     let (config, _) = file.load()?;
     let timers = (config.max_timers > 0).then(|| config.names.timers());
+    let listed = &config.policies.listed;
+    let fits = listed.iter().map(|policy| policy.retries).sum::<u64>() <= MAX_LISTED;
+    let most = if fits { usize::MAX } else { MAX_LISTED as usize / listed.len() };
     let summary = ConfigSummary {
         entry: config.entry_topic(),
         origins: config.origins.entries(),
-        schedule: schedule(&config.policies.fallback, &config),
-        policies: config.policies.listed.iter().map(|policy| summarise(policy, &config)).collect(),
+        schedule: schedule(&config.policies.fallback, &config).collect(),
+        policies: listed.iter().map(|policy| summarise(policy, most, &config)).collect(),
         warnings: config.warnings(),
         topics: wanted(&config, None),
         groups: config.tier_topics().chain(timers).collect(),
@@ -55,11 +63,13 @@ pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
     Ok(Outcome::findings_if(!summary.warnings.is_empty()))
 }
 
-fn summarise<'a>(policy: &'a Policy, config: &Config) -> PolicySummary<'a> {
+fn summarise<'a>(policy: &'a Policy, most: usize, config: &Config) -> PolicySummary<'a> {
+    let mut retries = schedule(policy, config);
     PolicySummary {
         origin: &policy.origin,
         line: policy.line,
-        schedule: schedule(policy, config),
+        schedule: retries.by_ref().take(most).collect(),
+        schedule_is_cut: retries.next().is_some(),
         jitter: policy.jitter,
         max_age_ms: policy.max_age.map(millis),
         max_rate: policy.max_rate,
@@ -73,10 +83,14 @@ fn print(summary: &ConfigSummary<'_>, config: &Config) -> std::io::Result<()> {
         summary.entry,
         summary.origins.join(", ")
     ))?;
-    for (policy, PolicySummary { schedule, .. }) in config.policies.listed.iter().zip(&summary.policies) {
+    for (policy, PolicySummary { schedule, schedule_is_cut, .. }) in
+        config.policies.listed.iter().zip(&summary.policies)
+    {
         output::line(format!("Policy of line {}: {policy}", policy.line))?;
         schedule::print(schedule)?;
-        if (schedule.len() as u64) < policy.retries {
+        if *schedule_is_cut {
+            output::line(format!("It goes on; all policies together list {MAX_LISTED} retries at most."))?;
+        } else if (schedule.len() as u64) < policy.retries {
             output::line(format!("max_age leaves time for no more than these {}.", schedule.len()))?;
         }
         output::line("")?;

@@ -5,6 +5,7 @@ mod demo;
 mod dlq;
 mod doctor;
 mod find;
+mod logs;
 mod output;
 mod pause;
 mod schedule;
@@ -13,7 +14,6 @@ mod setup;
 mod status;
 mod timers;
 
-use std::io::{IsTerminal, Write, stderr};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,12 +21,13 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand, ValueHint};
 use tracing::Level;
-use tracing_subscriber::EnvFilter;
 
 use crate::kafka::router::Cluster;
+use crate::protocol::headers::value::is_topic_name;
 use crate::server::daemon::{Daemon, Watched};
 use crate::server::http::Health;
 use crate::server::ops::load::ConfigFile;
+use logs::{LogFormat, Logs};
 use output::{Outcome, Report};
 
 /// Delayed retries for Kafka: failed records wait in tiers and return to their topic when due.
@@ -58,6 +59,9 @@ enum Command {
         /// The address for the console, /metrics, /healthz and /readyz, in place of that in the file
         #[arg(long, value_name = "IP:PORT")]
         listen: Option<SocketAddr>,
+        /// A name of this router's own, such as its pod's. Restarted under it, it resumes its partitions at once
+        #[arg(long, value_name = "NAME", value_parser = instance_name)]
+        instance: Option<String>,
     },
     /// Validate the file offline; print the schedules, topics and ACLs
     Check(Report),
@@ -85,31 +89,26 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
 /// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
-    match Cli::parse().execute() {
+    let cli = Cli::parse();
+    let usual = if matches!(cli.command, Command::Demo(_)) { Level::WARN } else { Level::INFO };
+    let logs = Logs::start(cli.log_format, cli.log_level, usual, matches!(cli.command, Command::Run { .. }));
+    match cli.execute(&logs) {
         Ok(outcome) => ExitCode::from(outcome as u8),
         Err(error) => {
-            writeln!(stderr(), "error: {}", output::printable(&format!("{error:#}"))).ok();
+            logs.end_with(&format!("error: {}", output::printable(&format!("{error:#}"))));
             ExitCode::from(2)
         }
     }
 }
 
 impl Cli {
-    fn execute(self) -> anyhow::Result<Outcome> {
-        let usual = if matches!(self.command, Command::Demo(_)) { Level::WARN } else { Level::INFO };
-        start_logging(self.log_format, self.log_level, usual);
+    fn execute(self, logs: &Logs) -> anyhow::Result<Outcome> {
         let file = ConfigFile { path: self.config, brokers: self.brokers, listen: None };
         match self.command {
-            Command::Demo(args) => demo::run(&args),
-            Command::Run { listen } => run(ConfigFile { listen, ..file }),
+            Command::Demo(args) => demo::run(&args, logs),
+            Command::Run { listen, instance } => run(ConfigFile { listen, ..file }, instance, logs),
             Command::Check(report) => check::run(&file, &report),
             Command::Setup(args) => setup::run(&file, &args),
             Command::Send(args) => send::run(&file, &args),
@@ -130,25 +129,25 @@ impl Cli {
     }
 }
 
-/// At the `chosen` level, or else as `RUST_LOG` says, or else at the `usual` one.
-fn start_logging(format: LogFormat, chosen: Option<Level>, usual: Level) {
-    let filter = EnvFilter::builder().with_default_directive(chosen.unwrap_or(usual).into());
-    let filter = if chosen.is_some() { filter.parse_lossy("") } else { filter.from_env_lossy() };
-    // A log that cannot be written must not stop the routing.
-    let logs =
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).log_internal_errors(false);
-    match format {
-        LogFormat::Text => logs.with_target(false).with_ansi(stderr().is_terminal()).init(),
-        LogFormat::Json => logs.json().flatten_event(true).init(),
-    }
+fn instance_name(name: &str) -> Result<String, &'static str> {
+    is_topic_name(name)
+        .then(|| name.to_owned())
+        .ok_or("it takes 1 to 249 letters, digits, dots, underscores and hyphens")
 }
 
-fn run(file: ConfigFile) -> anyhow::Result<Outcome> {
+fn run(file: ConfigFile, instance: Option<String>, logs: &Logs) -> anyhow::Result<Outcome> {
     let text = file.read()?;
     let (config, settings) = file.parse(&text)?;
     let cluster = Cluster::connect(&settings)?;
     let watched = Some(Watched { file, text });
-    Daemon { config: Arc::new(config), cluster, health: Health::starting(), watched }
-        .run(std::future::pending())?;
+    Daemon {
+        config: Arc::new(config),
+        cluster,
+        health: Health::starting(),
+        watched,
+        instance,
+        dropped_log_lines: logs.dropped_lines(),
+    }
+    .run(std::future::pending())?;
     Ok(Outcome::Fine)
 }

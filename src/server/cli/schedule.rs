@@ -21,9 +21,9 @@ pub struct Retry {
     path: String,
 }
 
-pub fn schedule(policy: &Policy, config: &Config) -> Vec<Retry> {
+pub fn schedule(policy: &Policy, config: &Config) -> impl Iterator<Item = Retry> {
     let mut total = Duration::ZERO;
-    let retries = (0..).map_while(|made| {
+    (0..).map_while(move |made| {
         let delay = policy.delay(made).filter(|_| policy.max_age.is_none_or(|max_age| total <= max_age))?;
         total += delay;
         let path: Vec<_> = config.table.path(delay).collect();
@@ -41,8 +41,7 @@ pub fn schedule(policy: &Policy, config: &Config) -> Vec<Retry> {
             path: shown.collect::<Vec<_>>().join(" > "),
             tiers: runs.into_iter().map(|run| run.0).collect(),
         })
-    });
-    retries.collect()
+    })
 }
 
 /// A long run of equal delays takes one row.

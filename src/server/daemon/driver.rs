@@ -1,24 +1,24 @@
 //! The one thread that feeds the core and carries out its actions. It never waits on the network.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::bail;
-use tokio::sync::oneshot::{self, error::TryRecvError};
 use tracing::info;
 
+use super::consumers::Consumers;
 use super::inbox::{Mailbox, Message};
 use super::metadata::MetadataRefresher;
 use super::startup::check_safety;
 use super::telemetry::Telemetry;
 use super::timer_leader::TimerLeader;
+use super::transactions::Job;
 use super::writer::Writers;
 use crate::kafka::logs::throttled;
-use crate::kafka::router::{Cluster, TierConsumer};
-use crate::kafka::state::{ErrorClass, GroupAction, RequestError};
+use crate::kafka::router::{Cluster, GroupMetadata, Subscription, TierConsumer};
+use crate::kafka::state::{Commits, ErrorClass, GroupAction, RequestError};
 use crate::kafka::{ConsumerEvent, clock};
 use crate::protocol::record::Fetched;
 use crate::protocol::time::{Now, Tick};
@@ -33,16 +33,12 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(250);
 /// Records read from one tier before due ones are looked at again.
 const READ_BATCH: usize = 256;
-/// A congested tier is still polled this often, to stay in its group and hear of rebalances.
-const CONGESTED_POLL: Duration = Duration::from_millis(100);
 
 pub struct Driver {
     config: Arc<Config>,
     core: Core,
-    /// Each with when it was last polled.
-    consumers: BTreeMap<Tier, (TierConsumer, Tick)>,
-    /// Consumers that are leaving their groups.
-    closing: Vec<oneshot::Receiver<()>>,
+    instance: Option<String>,
+    consumers: Consumers,
     /// While the timers' topics exist.
     timers: Option<TimerLeader>,
     stopping_timers: Option<JoinHandle<()>>,
@@ -60,22 +56,23 @@ impl Driver {
     pub fn new(
         config: Arc<Config>,
         cluster: Cluster,
+        instance: Option<String>,
         health: Health,
         mailbox: Mailbox,
     ) -> anyhow::Result<Driver> {
         mailbox.claim();
         Ok(Driver {
             core: Core::new(config.clone()),
-            consumers: BTreeMap::new(),
-            closing: Vec::new(),
+            consumers: Consumers::default(),
             timers: None,
             stopping_timers: None,
-            writers: Writers::new(&config, &cluster.settings, &mailbox)?,
+            writers: Writers::new(&config, &cluster.settings, instance.as_deref(), &mailbox)?,
             metadata: MetadataRefresher::new(cluster, mailbox.clone(), clock::tick()),
             telemetry: Telemetry::new(config.names.clone()),
             troubles: Troubles::default(),
             next_upkeep: Tick::default(),
             ready: false,
+            instance,
             config,
             health,
             mailbox,
@@ -93,7 +90,7 @@ impl Driver {
                 self.act(then)?;
             }
             let mut unread = Vec::new();
-            for tier in self.consumers.keys().copied().collect::<Vec<_>>() {
+            for tier in self.consumers.tiers() {
                 unread.extend(self.read(tier, now)?.then_some(tier));
             }
             let now = clock::now();
@@ -102,8 +99,8 @@ impl Driver {
             if now.tick >= self.next_upkeep {
                 self.upkeep(now)?;
             }
-            if self.core.is_stopping() && self.consumers.is_empty() {
-                self.closing.drain(..).for_each(|consumer| drop(consumer.blocking_recv()));
+            if self.core.is_stopping() && self.consumers.are_closed() {
+                self.consumers.await_left();
                 self.stopping_timers.take().map(JoinHandle::join);
                 return Ok(());
             }
@@ -116,15 +113,21 @@ impl Driver {
 
     fn handle(&mut self, message: Message, now: Now) {
         match message {
-            Message::Written(id, outcome, _) => self.written(id, outcome, now),
-            Message::Transacted(Outcome { writes, commit }) => {
-                writes.into_iter().for_each(|(id, outcome)| self.written(id, outcome, now));
+            Message::Written(id, outcome, _) => self.written(id, outcome, None, now),
+            Message::Transacted(Outcome { slow, writes, commit }) => {
+                writes.into_iter().for_each(|(id, outcome, took)| self.written(id, outcome, Some(took), now));
                 self.telemetry.transacted(commit.as_ref().err().map(|error| error.reason.as_str()));
-                self.core.handle_transacted(commit, now.tick);
+                self.core.handle_transacted(slow, commit, now.tick);
             }
-            Message::WriterTrouble(trouble) => self.troubles.writer = trouble,
+            Message::SlowWritten => self.core.handle_slow_written(),
+            Message::WriterTrouble { slow, trouble } => self.troubles.writers[usize::from(slow)] = trouble,
+            Message::Producer(index, producer) => self.writers.replace(index, producer),
+            Message::Unassigned(topics) => {
+                self.metadata.assignments_ended(now.tick);
+                self.core.handle_unassigned(topics, now.tick);
+            }
             Message::Inventory(config, inventory) => {
-                self.metadata.inventory_ended(now.tick);
+                self.metadata.inventory_ended(inventory.is_err(), now.tick);
                 match inventory {
                     // One taken for an earlier configuration lacks this one's tiers and origins.
                     Ok(inventory) if Arc::ptr_eq(&config, &self.config) => {
@@ -154,11 +157,11 @@ impl Driver {
         }
     }
 
-    fn written(&mut self, id: usize, outcome: Result<(), RequestError>, now: Now) {
+    fn written(&mut self, id: usize, outcome: Result<(), RequestError>, took: Option<Duration>, now: Now) {
         if let (Err(error), Some(topic)) = (&outcome, self.core.destination(id)) {
             self.telemetry.write_failed(topic, error);
         }
-        self.core.handle_written(id, outcome.map_err(|error| error.class), now);
+        self.core.handle_written(id, outcome.map_err(|error| error.class), took, now);
     }
 
     fn take_inventory(&mut self, inventory: Inventory, now: Now) {
@@ -174,16 +177,19 @@ impl Driver {
 
     /// Returns whether the consumer may have more, for which no wake-up will come.
     fn read(&mut self, tier: Tier, now: Now) -> anyhow::Result<bool> {
-        let Some((consumer, polled)) = self.consumers.get_mut(&tier) else { return Ok(false) };
+        let Some(consumer) = self.consumers.open.get_mut(&tier) else { return Ok(false) };
         consumer.retry_seeks();
-        let congested = !self.core.wants_records(tier);
-        for _ in 0..if congested { usize::from(now.tick >= *polled + CONGESTED_POLL) } else { READ_BATCH } {
-            *polled = now.tick;
-            match consumer.poll() {
-                None => return Ok(false),
+        let (mut first, wanted) = (consumer.poll_group(), self.core.wants_records(tier));
+        for _ in 0..READ_BATCH {
+            let source = |partition| TierPartition { tier, partition };
+            match first.take().or_else(|| wanted.then(|| consumer.poll_records())?) {
+                None => return Ok(!wanted),
                 Some(ConsumerEvent::Record(partition, fetched)) => {
-                    take(&mut self.core, consumer, TierPartition { tier, partition }, fetched, now);
+                    take(&mut self.core, consumer, source(partition), fetched, now);
                     continue;
+                }
+                Some(ConsumerEvent::Damaged(partition, _)) => {
+                    self.core.handle_damaged(source(partition), now.wall)
                 }
                 Some(ConsumerEvent::Group(event)) => {
                     self.telemetry.group_event(tier, &event);
@@ -191,12 +197,12 @@ impl Driver {
                 }
                 Some(ConsumerEvent::Error(error)) => match error.class {
                     ErrorClass::Fatal => bail!("the consumer of {} cannot go on: {error}", consumer.topic),
-                    ErrorClass::Forbidden | ErrorClass::Damaged => {
-                        self.core.handle_unreadable(tier, now.tick)
-                    }
-                    _ => continue,
+                    ErrorClass::Forbidden => self.core.handle_forbidden(tier, now.tick),
+                    _ => {}
                 },
             }
+            // The group may have more to say, and no wake-up comes for that.
+            std::thread::current().unpark();
             // What the core makes of it must be done before anything more is read.
             return self.act(now).map(|()| true);
         }
@@ -208,16 +214,18 @@ impl Driver {
             match action {
                 Action::Write(write) => self.writers.write(&write),
                 Action::Transact(transaction) => {
-                    let groups = transaction
-                        .commits
-                        .iter()
-                        .map(|(tier, _)| self.consumer(*tier).group_metadata())
-                        .collect();
-                    self.writers.transact((transaction, groups))?;
+                    let groups = self.groups(&transaction.commits);
+                    self.writers.transact(Job::Transaction(transaction, groups))?;
+                }
+                Action::GiveTurn(commits) => {
+                    let groups = commits.as_ref().and_then(|commits| self.groups(commits));
+                    self.writers.transact(Job::Turn(commits.unwrap_or_default(), groups))?;
                 }
                 Action::Report(report) => self.telemetry.report(report, now.wall),
-                Action::Pause(source) => self.consumer(source.tier).pause(source.partition),
-                Action::Resume(source, offset) => self.consumer(source.tier).resume(source.partition, offset),
+                Action::Pause(source) => self.consumers.get(source.tier).pause(source.partition),
+                Action::Resume(source, offset) => {
+                    self.consumers.get(source.tier).resume(source.partition, offset)
+                }
                 Action::Join { tier, batched } => {
                     let name = self.config.names.tier(tier);
                     if !self.config.table.levels.contains(&tier) {
@@ -226,44 +234,46 @@ impl Driver {
                             "serving a tier that is not in the table, for as long as its topic exists"
                         );
                     }
-                    let consumer = TierConsumer::join(&self.metadata.cluster.settings, &name, batched)?;
-                    self.consumers.insert(tier, (consumer, now.tick));
+                    let (settings, instance) = (&self.metadata.cluster.settings, self.instance.as_deref());
+                    self.consumers.join(tier, Subscription::new(settings, &name, batched, instance));
                 }
                 Action::Group(tier, GroupAction::Close) => {
                     self.telemetry.tier(tier, TierStats::default());
-                    self.closing.retain_mut(|consumer| consumer.try_recv() == Err(TryRecvError::Empty));
-                    self.closing.extend(self.consumers.remove(&tier).map(|(consumer, _)| consumer.close()));
+                    self.consumers.close(tier);
                 }
                 Action::Group(tier, action) => {
                     // A router has come or gone, and its table may have had tiers that this one's has not.
                     self.metadata.outdated |= matches!(action, GroupAction::Assign(_));
                     self.telemetry.group_action(tier, &action);
-                    self.consumer(tier).execute(action)?;
+                    if let Some(consumer) = self.consumers.open.get_mut(&tier) {
+                        consumer.execute(action)?;
+                    }
                 }
             }
         }
         Ok(())
     }
 
-    fn consumer(&mut self, tier: Tier) -> &mut TierConsumer {
-        &mut self.consumers.get_mut(&tier).expect("the core acts only on tiers that it has joined").0
+    /// `None` if one of these tiers' consumers is not in its group.
+    fn groups(&mut self, commits: &[(Tier, Commits)]) -> Option<Vec<GroupMetadata>> {
+        commits.iter().map(|(tier, _)| self.consumers.get(*tier).group_metadata()).collect()
     }
 
     fn upkeep(&mut self, now: Now) -> anyhow::Result<()> {
         self.next_upkeep = now.tick + UPKEEP_INTERVAL;
-        self.metadata.refresh_due(&self.config, &self.core, now.tick);
-        self.writers.replace_defective(&self.metadata.cluster.settings, &self.mailbox)?;
-        for (&tier, (consumer, _)) in &self.consumers {
+        self.metadata.refresh_due(&self.config, &self.core, self.timers.is_some(), now.tick);
+        self.writers.replace_defective(&self.metadata.cluster.settings, &self.mailbox);
+        for (&tier, consumer) in &self.consumers.open {
             // This lets the commit pass transaction markers at the end of a partition.
             for (partition, position) in consumer.positions() {
                 self.core.handle_position(TierPartition { tier, partition }, position);
             }
-            self.telemetry.tier(tier, self.core.stats(tier, now.wall));
+            self.telemetry.tier(tier, self.core.stats(tier, now));
         }
         self.telemetry.memory(self.core.memory_used());
         self.troubles.timers = self.serve_timers(now)?;
         self.metadata.outdated |= self.troubles.timers.is_some();
-        let problem = self.core.problem(&self.troubles, now.tick);
+        let problem = self.core.problem(&self.troubles, now);
         match (std::mem::replace(&mut self.ready, problem.is_none()), &problem) {
             (false, None) => info!("ready"),
             (true, Some(problem)) if !self.core.is_stopping() => info!("not ready: {problem}"),
@@ -278,12 +288,19 @@ impl Driver {
         let MetadataRefresher { inventory, cluster, .. } = &self.metadata;
         let missing = inventory.missing_for_timers(&self.config);
         if self.core.is_stopping() || missing.is_some() {
-            self.stopping_timers = self.timers.take().map(TimerLeader::stop).or(self.stopping_timers.take());
+            if let Some(timers) = self.timers.take() {
+                self.stopping_timers = Some(timers.stop());
+                self.telemetry.unserved(self.config.names.timers(), 0);
+            }
             return Ok(missing
                 .filter(|_| self.config.max_timers > 0)
                 .map(|name| format!("{name} does not exist")));
         }
-        let start = || TimerLeader::start(self.config.clone(), inventory.catalog(), cluster.clone());
+        let (config, topic) = (&self.config, self.config.names.timers());
+        self.telemetry.unserved(topic.clone(), self.core.unassigned(&topic, now.tick).len());
+        let start = || {
+            TimerLeader::start(config.clone(), inventory.catalog(), cluster.clone(), self.instance.as_deref())
+        };
         self.timers.get_or_insert_with(start).publish(now.wall)
     }
 }

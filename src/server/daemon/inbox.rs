@@ -6,8 +6,8 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 
-use crate::kafka;
 use crate::kafka::state::RequestError;
+use crate::kafka::{self, Producer};
 use crate::protocol::time::Time;
 use crate::server::engine::catalog::Topic;
 use crate::server::engine::config::Config;
@@ -19,8 +19,17 @@ pub enum Message {
     /// With the time of the answer.
     Written(usize, Result<(), RequestError>, Time),
     Transacted(Outcome),
+    /// The slow transaction waits for its turn to commit.
+    SlowWritten,
     /// Why transactions cannot be started, or that they now can.
-    WriterTrouble(Option<String>),
+    WriterTrouble {
+        slow: bool,
+        trouble: Option<String>,
+    },
+    /// A new producer for the place of a defective one.
+    Producer(usize, Result<Producer, kafka::Error>),
+    /// The topics that have partitions which no router has, with those partitions.
+    Unassigned(Vec<(String, Vec<usize>)>),
     /// With the configuration that it was taken for.
     Inventory(Arc<Config>, Result<Inventory, kafka::Error>),
     Reconfigure(Arc<Config>, Inventory),

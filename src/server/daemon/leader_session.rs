@@ -44,6 +44,7 @@ impl LeaderSession {
         if position.topic_id != topic_id {
             position = Position { topic_id, ..Position::default() };
         }
+        position.newest.get_or_insert(clock::wall().0);
         let reader = cluster.reader(&topic)?;
         for partition in 0..reader.partitions()? {
             let log = reader.offsets(partition)?;
@@ -60,6 +61,11 @@ impl LeaderSession {
 
     pub fn live(&self) -> usize {
         self.index.live()
+    }
+
+    /// The next offset of the timers' partition.
+    pub fn offset(&self) -> i64 {
+        self.position.offsets.get(&0).copied().unwrap_or(0)
     }
 
     /// `refused` is the place of the last record that a tier refused by itself. It outlives a session.
@@ -82,7 +88,12 @@ impl LeaderSession {
         {
             match self.reader.next(left)? {
                 Some(Read::Record(partition, fetched)) => {
-                    if self.position.offsets.get(&partition).is_some_and(|&next| fetched.offset < next) {
+                    let went_back = self.position.has_passed(partition, fetched.offset);
+                    if !self.position.advance(partition, &fetched) {
+                        self.behind_since.get_or_insert_with(clock::wall);
+                        continue;
+                    }
+                    if went_back {
                         ensure!(id_of(&topic, cluster)? == self.position.topic_id, "{topic} was made again");
                     }
                     let now = clock::wall();
@@ -101,11 +112,11 @@ impl LeaderSession {
                     }
                     *events.entry(event).or_insert(0) += 1;
                     bytes += fetched.record.size();
-                    self.position.offsets.insert(partition, fetched.offset + 1);
                     self.behind_since = fetched.timestamp;
                 }
                 Some(Read::End(partition, offset)) => {
-                    self.position.offsets.extend(offset.map(|offset| (partition, offset)));
+                    let ahead = offset.filter(|&offset| !self.position.has_passed(partition, offset));
+                    self.position.offsets.extend(ahead.map(|offset| (partition, offset)));
                     self.behind_since = None;
                 }
                 None => {}

@@ -25,6 +25,7 @@ pub struct MetadataRefresher {
     inventories: MetadataRequest,
     settings_read: Tick,
     probes: MetadataRequest,
+    assignments: MetadataRequest,
     /// The inventory is likely to be out of date.
     pub outdated: bool,
 }
@@ -57,11 +58,12 @@ impl MetadataRefresher {
             inventories: done(),
             settings_read: now,
             probes: done(),
+            assignments: done(),
             outdated: false,
         }
     }
 
-    pub fn refresh_due(&mut self, config: &Arc<Config>, core: &Core, now: Tick) {
+    pub fn refresh_due(&mut self, config: &Arc<Config>, core: &Core, timers: bool, now: Tick) {
         let took = self.inventories.ended.unwrap_or(now).since(self.inventories.started);
         let gap = if self.outdated || core.wants_catalog() || self.inventory.missing_tier(config).is_some() {
             (took * 10).clamp(INVENTORY_GAP, INVENTORY_GAP * 4)
@@ -88,10 +90,30 @@ impl MetadataRefresher {
                 Message::Logs(logs.map(|logs| sources.into_iter().zip(logs).collect()))
             });
         }
+        if self.assignments.start_after(PROBE_INTERVAL, now) {
+            let tiers = core.tiers().map(|tier| config.names.tier(tier));
+            let topics: Vec<_> = tiers.chain(timers.then(|| config.names.timers())).collect();
+            let cluster = self.cluster.clone();
+            self.mailbox.spawn(move || {
+                // A cluster that does not answer shows in the probes.
+                let found = topics
+                    .into_iter()
+                    .filter_map(|topic| cluster.unassigned(&topic).ok().map(|it| (topic, it)));
+                Message::Unassigned(found.filter(|(_, partitions)| !partitions.is_empty()).collect())
+            });
+        }
     }
 
-    pub fn inventory_ended(&mut self, now: Tick) {
+    pub fn inventory_ended(&mut self, failed: bool, now: Tick) {
         self.inventories.ended = Some(now);
+        // Waiting for a broker that was away says nothing about the cluster's size.
+        if failed {
+            (self.inventories.started, self.outdated) = (now, true);
+        }
+    }
+
+    pub fn assignments_ended(&mut self, now: Tick) {
+        self.assignments.ended = Some(now);
     }
 
     pub fn probe_ended(&mut self, failed: bool, now: Tick) {

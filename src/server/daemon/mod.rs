@@ -1,6 +1,7 @@
 //! The running router: it connects the engine to Kafka, the clock, signals and the HTTP port.
 
 mod archiving;
+mod consumers;
 mod driver;
 mod inbox;
 mod leader_session;
@@ -11,6 +12,7 @@ mod reload;
 mod startup;
 mod telemetry;
 mod timer_leader;
+mod transactions;
 mod writer;
 
 pub use process::Daemon;

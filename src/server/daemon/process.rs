@@ -10,6 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tracing::{info, warn};
+use tracing_appender::non_blocking::ErrorCounter;
 
 use super::driver::Driver;
 use super::inbox::{self, Message};
@@ -27,6 +28,9 @@ pub struct Daemon {
     pub cluster: Cluster,
     pub health: Health,
     pub watched: Option<Watched>,
+    /// A name that lasts across restarts.
+    pub instance: Option<String>,
+    pub dropped_log_lines: ErrorCounter,
 }
 
 impl Daemon {
@@ -64,9 +68,12 @@ impl Daemon {
             tokio::spawn(reloader.watch(text, hangup));
         }
         let mut driver = spawn_blocking({
-            let (Daemon { config, cluster, health, .. }, mailbox) = (self, mailbox.clone());
+            let (Daemon { config, cluster, instance, health, .. }, mailbox) = (self, mailbox.clone());
             // After an error or a panic the process must end, and dropping a client can block.
-            move || ManuallyDrop::new(Driver::new(config, cluster, health, mailbox)?).run(inventory, &inbox)
+            move || {
+                ManuallyDrop::new(Driver::new(config, cluster, instance, health, mailbox)?)
+                    .run(inventory, &inbox)
+            }
         });
         tokio::select! {
             ended = &mut driver => return ended?,
@@ -97,10 +104,12 @@ impl Daemon {
             }
             None => info!("the console is off, because {address} is not loopback and [http] has no token"),
         }
-        tokio::spawn(axum::serve(listener, routes).into_future());
+        tokio::spawn(http::serve(listener, routes));
+        let dropped = self.dropped_log_lines.clone();
         tokio::spawn(async move {
             // Histogram samples pile up until this folds them into their buckets.
             loop {
+                telemetry::dropped_log_lines(dropped.dropped_lines());
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 metrics.run_upkeep();
             }

@@ -31,6 +31,10 @@ const ARCHIVED: &str = "retry_router_archived_total";
 const ARCHIVE_MISSED: &str = "retry_router_archive_missed_total";
 const ARCHIVE_BEHIND: &str = "retry_router_archive_behind_seconds";
 const PARTITIONS: &str = "retry_router_partitions";
+const UNSERVED: &str = "retry_router_unserved_partitions";
+const DAMAGED: &str = "retry_router_damaged_partitions";
+const UNCONFIRMED: &str = "retry_router_group_unconfirmed";
+const DROPPED_LINES: &str = "retry_router_dropped_log_lines_total";
 const HELD: &str = "retry_router_held_bytes";
 const FAILED_WRITES: &str = "retry_router_failed_writes_total";
 const FAILED_COMMITS: &str = "retry_router_failed_commits_total";
@@ -73,6 +77,13 @@ pub fn install_recorder() -> Result<PrometheusHandle, BuildError> {
     );
     describe_gauge!(ARCHIVE_BEHIND, "How long ago the archive last had every dead letter.");
     describe_gauge!(PARTITIONS, "This router's partitions of a tier, reading or paused.");
+    describe_gauge!(UNSERVED, "Partitions that are stalled on this router, or that no router has.");
+    describe_gauge!(DAMAGED, "This router's partitions that wait at a damaged batch.");
+    describe_gauge!(
+        UNCONFIRMED,
+        "1 while a tier's group has not confirmed this router as a member for too long."
+    );
+    describe_counter!(DROPPED_LINES, "Log lines that were dropped because stderr did not take them.");
     describe_gauge!(HELD, "Memory taken by held records.");
     describe_counter!(
         FAILED_WRITES,
@@ -88,6 +99,10 @@ pub fn install_recorder() -> Result<PrometheusHandle, BuildError> {
     describe_gauge!(REJECTED, "1 while the configuration file is not the one that is running.");
     describe_gauge!(NEEDS_RESTART, "1 while the file has changes that only a restart takes up.");
     Ok(handle)
+}
+
+pub fn dropped_log_lines(total: usize) {
+    counter!(DROPPED_LINES).absolute(total as u64);
 }
 
 pub fn config_loaded() {
@@ -273,9 +288,16 @@ impl Telemetry {
         gauge!(PARTITIONS, "tier" => tier.clone(), "state" => "reading")
             .set((stats.partitions - stats.paused) as f64);
         gauge!(PARTITIONS, "tier" => tier.clone(), "state" => "paused").set(stats.paused as f64);
+        gauge!(DAMAGED, "tier" => tier.clone()).set(stats.damaged as f64);
+        gauge!(UNCONFIRMED, "tier" => tier.clone()).set(u8::from(stats.unconfirmed));
+        self.unserved(tier.clone(), stats.unserved);
         // A counter that appears only with its first event would hide that event from `increase`.
         counter!(LOST, "tier" => tier.clone()).increment(0);
         counter!(FAILED_COMMITS, "tier" => tier).increment(0);
+    }
+
+    pub fn unserved(&self, topic: String, partitions: usize) {
+        gauge!(UNSERVED, "tier" => topic).set(partitions as f64);
     }
 
     pub fn memory(&self, bytes: usize) {

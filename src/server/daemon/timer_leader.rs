@@ -10,12 +10,14 @@ use tracing::info;
 use super::leader_session::LeaderSession;
 use super::telemetry;
 use crate::kafka::logs::throttled;
-use crate::kafka::router::{Cluster, TierConsumer};
+use crate::kafka::router::{Cluster, Subscription, TierConsumer};
 use crate::kafka::state::{ErrorClass, GroupAction, GroupEvent, Membership, Progress};
 use crate::kafka::{ConsumerEvent, clock, lock};
+use crate::protocol::ledger::Checkpoint;
 use crate::protocol::time::Time;
 use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::Config;
+use crate::server::engine::tier::STALLED;
 
 /// After a failure, and between looks at the group while there is nothing else to do.
 const RETRY: Duration = Duration::from_millis(500);
@@ -37,7 +39,15 @@ struct Shared {
 }
 
 impl TimerLeader {
-    pub fn start(config: Arc<Config>, catalog: Catalog, cluster: Cluster) -> TimerLeader {
+    pub fn start(
+        config: Arc<Config>,
+        catalog: Catalog,
+        cluster: Cluster,
+        instance: Option<&str>,
+    ) -> TimerLeader {
+        // Reading the index of many timers takes a while.
+        let subscription =
+            Subscription::new(&cluster.settings, &config.names.timers(), false, instance).patient();
         let shared = Arc::new(Mutex::new(Shared {
             config,
             catalog: catalog.into(),
@@ -49,7 +59,7 @@ impl TimerLeader {
         }));
         let own = shared.clone();
         let thread = thread::spawn(move || {
-            if let Err(error) = lead(&own, &cluster) {
+            if let Err(error) = lead(&own, &cluster, &subscription) {
                 lock(&own).trouble = Some(format!("{error:#}"));
             }
         });
@@ -71,9 +81,11 @@ impl TimerLeader {
                 shared.trouble.as_deref().unwrap_or("it panicked")
             );
         }
-        telemetry::timers(&topic, shared.live, now.since(shared.behind_since.unwrap_or(now)));
+        let behind = now.since(shared.behind_since.unwrap_or(now));
+        telemetry::timers(&topic, shared.live, behind);
         let outside = (!shared.joined).then(|| format!("{topic} is not in its consumer group"));
-        Ok(outside.or_else(|| shared.trouble.clone()))
+        let stalled = (behind > STALLED).then(|| format!("{topic} is over {} s behind", STALLED.as_secs()));
+        Ok(outside.or_else(|| shared.trouble.clone()).or(stalled))
     }
 
     /// The thread ends once it has stored its round and left the group.
@@ -87,14 +99,15 @@ impl TimerLeader {
     }
 }
 
-fn lead(shared: &Mutex<Shared>, cluster: &Cluster) -> anyhow::Result<()> {
-    let topic = lock(shared).config.names.timers();
-    let (mut consumer, mut group) =
-        (TierConsumer::join(&cluster.settings, &topic, false)?, Membership::default());
+fn lead(shared: &Mutex<Shared>, cluster: &Cluster, subscription: &Subscription) -> anyhow::Result<()> {
+    let mut group = Membership::leased(Duration::ZERO, lock(shared).config.session_timeout());
+    let (mut consumer, mut offset) = (subscription.join(thread::current())?, 0);
     let (mut elected, mut session, mut retry_at, mut refused) = (false, None, Instant::now(), None);
     while !lock(shared).stopping {
-        let changed = follow(&mut consumer, &mut group)?;
-        lock(shared).joined = group.is_joined();
+        let changed = follow(&mut consumer, &mut group, &mut offset)?;
+        // Two leaders would fence each other in turn, and neither would get far.
+        let sure = !group.is_unsure(clock::tick());
+        lock(shared).joined = group.is_joined() && sure;
         if changed {
             elected = group.owned().iter().any(|owned| owned.partition == 0);
             info!("{}", if elected { "took the timers" } else { "gave up the timers" });
@@ -102,7 +115,10 @@ fn lead(shared: &Mutex<Shared>, cluster: &Cluster) -> anyhow::Result<()> {
             (session, shared.live, shared.trouble) = (None, 0, None);
             shared.behind_since = elected.then(clock::wall);
         }
-        if !elected || Instant::now() < retry_at {
+        if elected && !sure {
+            lock(shared).behind_since.get_or_insert_with(clock::wall);
+        }
+        if !elected || !sure || Instant::now() < retry_at {
             thread::park_timeout(RETRY);
             continue;
         }
@@ -117,7 +133,7 @@ fn lead(shared: &Mutex<Shared>, cluster: &Cluster) -> anyhow::Result<()> {
         match outcome {
             Ok(next) => {
                 (shared.live, shared.behind_since, shared.trouble) = (next.live(), next.behind_since, None);
-                session = Some(next);
+                (offset, session) = (next.offset(), Some(next));
             }
             Err(error) => {
                 throttled!(warn, "the timers wait, and are tried again: {error:#}");
@@ -132,20 +148,40 @@ fn lead(shared: &Mutex<Shared>, cluster: &Cluster) -> anyhow::Result<()> {
 }
 
 /// Serves the group, whose records it does not read. Returns whether partition 0 has come or gone.
-fn follow(consumer: &mut TierConsumer, group: &mut Membership) -> anyhow::Result<bool> {
-    let mut changed = false;
+///
+/// It commits the `offset` of that partition only to renew its lease. The position that counts is stored with the timers.
+fn follow(consumer: &mut TierConsumer, group: &mut Membership, offset: &mut i64) -> anyhow::Result<bool> {
+    let (mut changed, mut renew) = (false, false);
     loop {
         // Each round is stored before the next begins, so there is never work to wait for.
         group.advance(clock::tick(), || Progress::Done);
         while let Some(action) = group.poll_action() {
             changed |= match &action {
-                GroupAction::Assign(starts) => starts.iter().any(|(of, _)| of.partition == 0),
+                GroupAction::Assign(starts) => {
+                    let start = starts.iter().find(|(of, _)| of.partition == 0);
+                    *offset = start.and_then(|(_, commit)| commit.as_ref()).map_or(*offset, |it| it.offset);
+                    start.is_some()
+                }
                 GroupAction::Release { partitions, .. } => partitions.iter().any(|of| of.partition == 0),
                 _ => false,
             };
+            renew |= action == GroupAction::CommitAgain;
             consumer.execute(action)?;
         }
-        match consumer.poll() {
+        let owned: Vec<_> = group.owned().iter().cloned().collect();
+        if group
+            .commit_time(std::mem::take(&mut renew) && !owned.is_empty())
+            .is_some_and(|at| at <= clock::tick())
+        {
+            let checkpoint = |partition| Checkpoint {
+                offset: if partition == 0 { *offset } else { 0 },
+                ..Checkpoint::default()
+            };
+            let checkpoints = owned.iter().map(|of| (of.clone(), checkpoint(of.partition)));
+            let (id, commits) = group.begin_commit(checkpoints, clock::tick());
+            consumer.execute(GroupAction::Commit(id, commits))?;
+        }
+        match consumer.poll_group().or_else(|| consumer.poll_records()) {
             None => return Ok(changed),
             Some(ConsumerEvent::Group(event)) => {
                 if let GroupEvent::CommitsRead(_, Err(error)) = &event {
@@ -153,7 +189,9 @@ fn follow(consumer: &mut TierConsumer, group: &mut Membership) -> anyhow::Result
                 }
                 group.handle(event, clock::tick());
             }
-            Some(ConsumerEvent::Record(partition, _)) => consumer.pause(partition),
+            Some(ConsumerEvent::Record(partition, _) | ConsumerEvent::Damaged(partition, _)) => {
+                consumer.pause(partition)
+            }
             Some(ConsumerEvent::Error(error)) => ensure!(error.class != ErrorClass::Fatal, error),
         }
     }

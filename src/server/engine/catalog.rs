@@ -19,6 +19,8 @@ pub struct TopicFacts {
     pub writable: Vec<bool>,
     /// False also where the settings could not be read.
     pub compacted: bool,
+    /// It belongs to routers with another prefix.
+    pub other_routers: bool,
     /// The largest batch it takes, where known.
     pub max_bytes: Option<usize>,
 }

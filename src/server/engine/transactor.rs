@@ -1,12 +1,13 @@
 //! The steps of one transaction after another. It always finds out how each one ended.
 //!
-//! Every process has transactional ids of its own, so replicas do not fence each other. A router
+//! Every router has transactional ids of its own, so replicas do not fence each other. A router
 //! that has lost its partitions is fenced by its groups, which refuse the offsets of a past generation.
 
 use std::time::Duration;
 
+use super::config::Tier;
 use super::tier::Transaction;
-use crate::kafka::state::{ErrorClass, ProducerHealth, ProducerKind, RequestError, Starts};
+use crate::kafka::state::{Commits, ErrorClass, ProducerHealth, ProducerKind, RequestError, Starts};
 
 /// Two take turns at being [`ProducerKind::Shared`]: a producer's next transaction must wait until
 /// the markers of its last are written, and librdkafka makes that a wait of 20 ms.
@@ -14,6 +15,8 @@ pub const PRODUCERS: [ProducerKind; 3] = [ProducerKind::Shared, ProducerKind::Sh
 const ALONE: usize = 2;
 /// How long [`Request::Wait`] takes.
 pub const RETRY: Duration = Duration::from_millis(500);
+/// How often a group must say that a partition has no commit, before that is believed.
+const NO_COMMIT_ANSWERS: u32 = 3;
 
 /// For the transaction's producer. Each is to be answered once, within a bounded time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +25,8 @@ pub enum Request {
     Open,
     /// Begin, and make every write.
     Write,
+    /// Ask the core for a slow transaction's commits.
+    TakeTurn,
     SendOffsets,
     Commit,
     Abort,
@@ -32,15 +37,18 @@ pub enum Request {
 
 pub enum Answer {
     Done,
-    /// In the order of the transaction's writes.
-    Written(Vec<Result<(), RequestError>>),
+    /// In the order of the transaction's writes, each with how long it took.
+    Written(Vec<(Result<(), RequestError>, Duration)>),
+    /// `None` if its writes can no longer be committed, as when their partition is gone.
+    Turn(Option<Vec<(Tier, Commits)>>),
     Commits(Starts),
     Failed(RequestError),
 }
 
 pub struct Outcome {
-    /// Every write of the transaction, by its id.
-    pub writes: Vec<(usize, Result<(), RequestError>)>,
+    pub slow: bool,
+    /// Every write of the transaction with its id and how long it took, in the order of their answers.
+    pub writes: Vec<(usize, Result<(), RequestError>, Duration)>,
     pub commit: Result<(), RequestError>,
 }
 
@@ -58,6 +66,8 @@ pub struct Attempt {
     pub producer: usize,
     pub request: Request,
     written: Vec<Result<(), RequestError>>,
+    took: Vec<Duration>,
+    no_commit_answers: u32,
     health: ProducerHealth,
     /// The first thing that went wrong.
     error: Option<RequestError>,
@@ -70,8 +80,18 @@ impl Transactor {
         self.turn = 1 - self.turn;
         let producer = if transaction.producer == ProducerKind::Alone { ALONE } else { self.turn };
         let request = if self.open[producer] { Request::Write } else { Request::Open };
-        let (written, health) = Default::default();
-        Attempt { transaction, producer, request, written, health, error: None, in_doubt: false }
+        let (written, took, no_commit_answers, health) = Default::default();
+        Attempt {
+            transaction,
+            producer,
+            request,
+            written,
+            took,
+            no_commit_answers,
+            health,
+            error: None,
+            in_doubt: false,
+        }
     }
 
     /// Takes the answer to the attempt's request. Returns its outcome, or sets its next request.
@@ -81,9 +101,20 @@ impl Transactor {
         *open |= attempt.request == Request::Open && !failed;
         match answer {
             Answer::Done => {}
-            Answer::Commits(found) => return Some(attempt.as_committed(&found)),
+            Answer::Commits(found) => {
+                attempt.no_commit_answers += 1;
+                if found.iter().all(|it| it.1.is_some()) || attempt.no_commit_answers == NO_COMMIT_ANSWERS {
+                    return Some(attempt.as_committed(&found));
+                }
+            }
+            Answer::Turn(Some(commits)) => attempt.transaction.commits = commits,
+            Answer::Turn(None) => {
+                attempt.fail(RequestError::new(ErrorClass::Aborted, "its offsets cannot be committed"))
+            }
             Answer::Failed(error) => attempt.fail(error),
-            Answer::Written(written) => {
+            Answer::Written(answers) => {
+                let written: Vec<_>;
+                (written, attempt.took) = answers.into_iter().unzip();
                 let errors = written.iter().filter_map(|answer| answer.as_ref().err());
                 errors
                     .filter(|error| error.class != ErrorClass::Aborted)
@@ -99,14 +130,23 @@ impl Transactor {
         attempt.in_doubt |= attempt.request == Request::Commit && failed;
         attempt.request = match (attempt.request, attempt.error.is_some()) {
             (Request::Open, false) => Request::Write,
-            (Request::Write, false) => Request::SendOffsets,
+            (Request::Write, false) if attempt.transaction.slow => Request::TakeTurn,
+            (Request::Write | Request::TakeTurn, false) => Request::SendOffsets,
             (Request::SendOffsets, false) => Request::Commit,
             (_, false) => return Some(attempt.outcome(|_| Ok(()))),
-            (Request::Write | Request::SendOffsets, _) if attempt.health.defect().is_none() => Request::Abort,
+            (Request::Write | Request::TakeTurn | Request::SendOffsets, _)
+                if attempt.health.defect().is_none() =>
+            {
+                Request::Abort
+            }
             (Request::Abort, _) if !failed => return Some(attempt.as_aborted()),
             // Until a new producer takes the id, the open transaction holds up its topics' readers.
-            (Request::Write | Request::SendOffsets | Request::Commit | Request::Abort, _) => Request::Open,
-            (Request::Open | Request::ReadCommits, _) if failed => Request::Wait,
+            (
+                Request::Write | Request::TakeTurn | Request::SendOffsets | Request::Commit | Request::Abort,
+                _,
+            ) => Request::Open,
+            (Request::Open, _) if failed => Request::Wait,
+            (Request::ReadCommits, _) => Request::Wait,
             // A new producer settles a commit either way, and the groups' offsets then tell which.
             // Until they do, nothing else may be written.
             _ if attempt.in_doubt && *open => Request::ReadCommits,
@@ -164,8 +204,11 @@ impl Attempt {
     }
 
     fn outcome(&self, of: impl Fn(usize) -> Result<(), RequestError>) -> Outcome {
-        let writes = self.transaction.writes.iter().enumerate().map(|(index, write)| (write.id, of(index)));
-        Outcome { writes: writes.collect(), commit: self.error.clone().map_or(Ok(()), Err) }
+        let took = |index| self.took.get(index).copied().unwrap_or_default();
+        let writes = self.transaction.writes.iter().enumerate();
+        let mut writes: Vec<_> = writes.map(|(index, write)| (write.id, of(index), took(index))).collect();
+        writes.sort_by_key(|&(.., took)| took);
+        Outcome { slow: self.transaction.slow, writes, commit: self.error.clone().map_or(Ok(()), Err) }
     }
 }
 

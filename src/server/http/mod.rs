@@ -1,6 +1,7 @@
 //! The HTTP port: `/metrics`, `/healthz` and `/readyz` for everyone, and the console behind its guard.
 
 mod api;
+mod connections;
 mod error;
 mod guard;
 mod health;
@@ -12,6 +13,7 @@ use axum::{Router, middleware};
 use metrics_exporter_prometheus::PrometheusHandle;
 
 pub use api::Console;
+pub use connections::serve;
 pub use health::Health;
 
 macro_rules! files {

@@ -2,4 +2,5 @@
 //! other test late.
 
 mod rates;
+mod slow_origins;
 mod traffic;

@@ -55,14 +55,16 @@ fn with_the_broker_frozen_routers_stop_in_time_or_wait_unready_and_nothing_is_mi
     }
     own.cluster.signal("CONT", 1);
 
-    for (deployment, [_, staying]) in runs {
+    for ((deployment, [_, staying]), guarantee) in runs.into_iter().zip(["", EXACTLY_ONCE]) {
         let _ready = staying.ready();
         let arrived = deployment.delivered(3000);
         let mut distinct = sorted_ids(&arrived);
         distinct.dedup();
         assert_eq!(distinct.len(), 3000);
-        // docs/guarantees.md allows duplicates here with exactly-once too.
-        deployment.assert_only_last_work_repeated(&arrived, frozen_ms);
+        match guarantee {
+            EXACTLY_ONCE => assert_eq!(arrived.len(), 3000),
+            _ => deployment.assert_only_last_work_repeated(&arrived, frozen_ms),
+        }
     }
 }
 

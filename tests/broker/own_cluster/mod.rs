@@ -1,6 +1,7 @@
 //! Tests that start a cluster of their own, to give it special settings or to break it.
 
 mod clusters;
+mod matrix_freezes;
 mod orders;
 mod security;
 mod timers;

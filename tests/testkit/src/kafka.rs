@@ -3,6 +3,8 @@
 
 use std::collections::HashMap;
 use std::ffi::CStr;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -12,7 +14,7 @@ use rdkafka::admin::{
 };
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList, bindings};
@@ -93,7 +95,8 @@ impl Kafka {
         config
             .set("bootstrap.servers", brokers)
             .set("allow.auto.create.topics", "false")
-            .set("reconnect.backoff.max.ms", "1000");
+            .set("reconnect.backoff.max.ms", "1000")
+            .set("socket.connection.setup.timeout.ms", "5000");
         config.extend(properties.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())));
         Kafka { admin: config.create().unwrap(), config }
     }
@@ -131,9 +134,21 @@ impl Kafka {
     }
 
     pub fn grow(&self, topic: &str, partitions: i32) {
-        let new = NewPartitions::new(topic, partitions as usize);
-        block_on(self.admin.create_partitions([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        assert!(self.try_grow(topic, partitions));
         wait_until("the new partitions", || self.partitions(topic) == partitions);
+    }
+
+    /// Whether the controller now gives it that many, or more.
+    pub fn try_grow(&self, topic: &str, partitions: i32) -> bool {
+        let (new, options) = (NewPartitions::new(topic, partitions as usize), AdminOptions::new());
+        let grown =
+            block_on(self.admin.create_partitions([&new], &options.request_timeout(Some(TIMEOUT / 6))));
+        matches!(grown.as_deref(), Ok([Ok(_) | Err((_, RDKafkaErrorCode::InvalidPartitions))]))
+    }
+
+    pub fn topics(&self) -> Vec<String> {
+        let metadata = self.admin.inner().fetch_metadata(None, TIMEOUT).unwrap();
+        metadata.topics().iter().map(|topic| topic.name().to_owned()).collect()
     }
 
     pub fn delete(&self, topic: &str) {
@@ -183,9 +198,32 @@ impl Kafka {
     }
 
     /// The file that holds a partition's first records, on a broker of this machine.
-    pub fn first_segment(&self, topic: &str, partition: i32) -> String {
+    fn first_segment(&self, topic: &str, partition: i32) -> String {
         let folder = self.describe(ResourceSpecifier::Broker(self.leader(topic, partition)), "log.dirs");
         format!("{folder}/{topic}-{partition}/{:020}.log", 0)
+    }
+
+    /// Changes the first letter of `text` in a partition's log, as a bad disk might. A second call puts it right.
+    pub fn damage(&self, topic: &str, partition: i32, text: &str) {
+        let segment = self.first_segment(topic, partition);
+        let bytes = std::fs::read(&segment).unwrap();
+        let at = bytes.windows(text.len()).position(|it| it.eq_ignore_ascii_case(text.as_bytes())).unwrap();
+        File::options()
+            .write(true)
+            .open(segment)
+            .unwrap()
+            .write_all_at(&[bytes[at] ^ 0x20], at as u64)
+            .unwrap();
+    }
+
+    /// The number of each batch's codec in a partition's log: 0 for none, 1 for gzip.
+    pub fn codecs(&self, topic: &str, partition: i32) -> Vec<u8> {
+        let bytes = std::fs::read(self.first_segment(topic, partition)).unwrap();
+        let next = |batch: &&[u8]| 12 + u32::from_be_bytes(batch[8..12].try_into().unwrap()) as usize;
+        let batches = std::iter::successors(Some(&bytes[..]), |batch| {
+            Some(&batch[next(batch)..]).filter(|it| !it.is_empty())
+        });
+        batches.map(|batch| batch[22] & 7).collect()
     }
 
     fn describe(&self, resource: ResourceSpecifier<'_>, key: &str) -> String {

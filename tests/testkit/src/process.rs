@@ -1,6 +1,6 @@
 //! Child processes, which end with the test that started them.
 
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, PipeReader, Read, Seek, SeekFrom};
 use std::process::{Child, ChildStdin, Command, ExitStatus};
 
 pub use nix::sys::signal::Signal;
@@ -19,8 +19,29 @@ impl Process {
     pub fn spawn(command: &mut Command) -> Process {
         let output = NamedTempFile::new().unwrap();
         let to_file = || output.as_file().try_clone().unwrap();
-        let child = command.stdout(to_file()).stderr(to_file()).spawn();
-        Process { child: child.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}")), output }
+        Process::start(command.stdout(to_file()).stderr(to_file()), output)
+    }
+
+    /// Its output goes to a pipe, of which only the lines up to the HTTP port's are read.
+    pub fn spawn_unread(command: &mut Command) -> (Process, PipeReader) {
+        let ((reader, writer), output) = (std::io::pipe().unwrap(), NamedTempFile::new().unwrap());
+        let process = Process::start(command.stdout(writer.try_clone().unwrap()).stderr(writer), output);
+        let mut lines = BufReader::new(&reader).lines().map(Result::unwrap);
+        let line = lines.find(|line| line.contains("serving /metrics")).unwrap();
+        std::fs::write(process.output.path(), line).unwrap();
+        (process, reader)
+    }
+
+    fn start(command: &mut Command, output: NamedTempFile) -> Process {
+        Process {
+            child: command.spawn().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}")),
+            output,
+        }
+    }
+
+    /// How many threads it has, and how many descriptors.
+    pub fn resources(&self) -> [usize; 2] {
+        ["task", "fd"].map(|kind| std::fs::read_dir(format!("/proc/{}/{kind}", self.id())).unwrap().count())
     }
 
     pub fn log(&self) -> String {
@@ -89,6 +110,12 @@ impl Process {
             .build();
         let mut response = request.call().unwrap();
         (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    }
+
+    /// Waits until a router is not ready, for a reason that has this text.
+    #[track_caller]
+    pub fn await_problem(&self, text: &str) {
+        wait_until(&format!("{text:?} in /readyz"), || self.get("/readyz").1.contains(text));
     }
 
     #[track_caller]

@@ -53,8 +53,9 @@ impl Sender {
     /// Its records have values of `size` bytes.
     pub fn new(kafka: &Kafka, audit: Arc<Audit>, size: usize) -> Sender {
         let mut config = kafka.config.clone();
-        config.set("enable.idempotence", "true").set("linger.ms", "1").set("socket.nagle.disable", "true");
-        config.set("partitioner", "murmur2_random");
+        config.set("enable.idempotence", "true").set("linger.ms", "1").set("socket.timeout.ms", "5000");
+        config.set("metadata.max.age.ms", "900000");
+        config.set("partitioner", "murmur2_random").set("topic.metadata.refresh.interval.ms", "3000");
         config.set("queue.buffering.max.messages", "500000").set("message.timeout.ms", "300000");
         Sender {
             producer: config.create_with_context(DeliveryReports(audit)).unwrap(),
@@ -172,7 +173,8 @@ impl Observer {
         }
     }
 
-    fn reading(
+    /// `note` gets each record, and its number.
+    pub fn reading(
         kafka: &Kafka,
         topics: &[&str],
         note: impl Fn(usize, &BorrowedMessage<'_>) + Send + 'static,
@@ -182,7 +184,8 @@ impl Observer {
             .set("group.id", topics[0])
             .set("enable.auto.commit", "false")
             .set("auto.offset.reset", "earliest");
-        config.set("fetch.queue.backoff.ms", "5").set("socket.nagle.disable", "true");
+        config.set("fetch.queue.backoff.ms", "5").set("socket.timeout.ms", "5000");
+        config.set("topic.metadata.refresh.interval.ms", "3000").set("metadata.max.age.ms", "900000");
         let consumer: Arc<BaseConsumer> = Arc::new(config.create().unwrap());
         let mut all = TopicPartitionList::new();
         for topic in topics {

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use tokio::sync::oneshot;
 
+use super::logs::Logs;
 use super::output::{self, Outcome};
 use crate::kafka::Settings;
 use crate::kafka::router::{Cluster, MockCluster};
@@ -40,7 +41,7 @@ pub struct Args {
     listen: Option<SocketAddr>,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+pub fn run(args: &Args, logs: &Logs) -> anyhow::Result<Outcome> {
     let mut config = Config::parse(CONFIG, &|_| None)?;
     config.listen = args.listen.unwrap_or(SocketAddr::new(config.listen.ip(), 0));
     let folder = args.stay.then(tempfile::tempdir).transpose()?;
@@ -67,6 +68,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         cluster: Cluster::mock(&settings)?,
         health: Health::starting(),
         watched: None,
+        instance: None,
+        dropped_log_lines: logs.dropped_lines(),
     };
 
     let (config, health, stay) = (daemon.config.clone(), daemon.health.clone(), args.stay);

@@ -1,4 +1,4 @@
-//! What is valid in a policy and yet unlikely to be meant. Each warning is certain: where it
+//! What is valid in a file and yet unlikely to be meant. Each warning is certain: where it
 //! cannot be told whether two globs overlap, they are taken to.
 
 use std::time::Duration;
@@ -24,6 +24,15 @@ impl Config {
                 message: format!("the policy for {} {what}", policy.origin),
             }));
         }
+        let crcs =
+            self.kafka.iter().find(|it| it.key == "check.crcs" && !it.value.eq_ignore_ascii_case("true"));
+        warnings.extend(crcs.map(|property| {
+            ConfigError {
+                line: Some(property.line),
+                message: "`check.crcs` is always on, so that no damaged record is delivered; remove the line"
+                    .to_owned(),
+            }
+        }));
         warnings
     }
 
@@ -37,7 +46,11 @@ impl Config {
                 Ok(()) => (policies.position(glob) != Some(index)).then(|| comes_first(policies.of(glob))),
             };
         }
-        if let Some(earlier) = policies.listed[..index].iter().find(|earlier| covers(&earlier.origin, glob)) {
+        let matching = policies.globs.matches(glob);
+        let mut earlier = policies.listed[..index].iter().enumerate();
+        if let Some((_, earlier)) =
+            earlier.find(|(at, it)| covers(&it.origin, glob, || matching.contains(at)))
+        {
             return Some(comes_first(earlier));
         }
         let by_name = || self.origins.named.iter().any(|name| policies.position(name) == Some(index));
@@ -64,20 +77,23 @@ impl Config {
 
     fn hops_too_often(&self, policy: &Policy) -> Option<String> {
         let hops = |delay: Duration| self.table.path(delay).map(|(_, stays)| stays).sum::<u64>() - 1;
-        let delays = (0..policy.retries).filter_map(|made| policy.delay(made));
-        let worst = delays.max_by_key(|&delay| hops(delay)).filter(|&delay| hops(delay) > MANY_HOPS)?;
+        // Of a long schedule, a sample and the last delay are enough.
+        let sample = (0..policy.retries).rev().step_by(policy.retries as usize / 200 + 1);
+        let mut delays: Vec<_> = sample.filter_map(|made| policy.delay(made)).collect();
+        delays.reverse();
+        let worst =
+            delays.into_iter().max_by_key(|&delay| hops(delay)).filter(|&delay| hops(delay) > MANY_HOPS)?;
         Some(format!("takes {} hops to wait {}; add a level nearer to that", hops(worst), whole_units(worst)))
     }
 }
 
 const SPECIAL: [char; 6] = ['*', '?', '[', ']', '{', '}'];
 
-/// Whether `wide` matches whatever `narrow` does. A `*` in the one can stand for the other's wildcards.
-fn covers(wide: &str, narrow: &str) -> bool {
+/// Whether `wide` matches whatever `narrow` does. A `*` in the one can stand for the other's wildcards, so
+/// it is enough that it `matches_text` of `narrow`.
+fn covers(wide: &str, narrow: &str, matches_text: impl Fn() -> bool) -> bool {
     let plain = !wide.contains(['?', '[', '{']) && !narrow.contains(['[', '{']);
-    wide == narrow
-        || wide == "*"
-        || plain && origins::glob(wide).is_ok_and(|glob| glob.compile_matcher().is_match(narrow))
+    wide == narrow || wide == "*" || plain && matches_text()
 }
 
 /// False only if their fixed starts or their fixed ends disagree, or a name is too short for them.

@@ -33,9 +33,9 @@ impl Names {
         format!("{}_pauses", self.prefix)
     }
 
-    /// Each process has ids of its own, so that routers do not fence each other.
-    pub fn transactional_id(&self, process: u64, producer: usize) -> String {
-        format!("{}_{process:016x}_{producer}", self.prefix)
+    /// Each router has ids of its own, so that they do not fence each other.
+    pub fn transactional_id(&self, router: &str, producer: usize) -> String {
+        format!("{}_{router}_{producer}", self.prefix)
     }
 
     /// Where timers are armed and cancelled. It is also their group and their transactional id.
@@ -71,6 +71,14 @@ impl Names {
     pub fn is_fixed(&self, topic: &str) -> bool {
         matches!(self.suffix(topic), Some("dlq" | "pauses" | "timers" | "timers_state"))
             || self.tier_of(topic).is_some()
+    }
+
+    /// The names of the routers that would own `topic`, if it is named like one of their topics.
+    pub fn of_owner(topic: &str) -> Option<Names> {
+        let prefixes = topic.rmatch_indices('_').take(2).map(|(end, _)| topic[..end].to_owned());
+        prefixes
+            .map(|prefix| Names { prefix, dead_letter_pattern: String::new() })
+            .find(|it| it.is_fixed(topic))
     }
 
     fn suffix<'a>(&self, topic: &'a str) -> Option<&'a str> {

@@ -24,6 +24,15 @@ pub enum Forbidden {
     Internal,
     #[error("is compacted, so it is an origin only if `origins` lists it by name")]
     Compacted,
+    #[error("belongs to a router with another prefix, so it is an origin only if `origins` lists it by name")]
+    OtherRouters,
+}
+
+/// All the globs of a file's `key` as one matcher.
+pub(super) fn compile(globs: &GlobSetBuilder, key: &str) -> Result<GlobSet, String> {
+    globs.build().map_err(|_| {
+        format!("the globs of {key} take more than 10 MiB once compiled, which is the limit; use fewer, or fewer wildcards in each")
+    })
 }
 
 /// A topic's name, or a glob for several.
@@ -51,7 +60,7 @@ impl Origins {
             globs.add(glob(entry).map_err(|why| (index, why))?);
             patterns.push(entry.to_owned());
         }
-        let globs = globs.build().map_err(|error| (0, error.to_string()))?;
+        let globs = compile(&globs, "`origins`").map_err(|why| (0, why))?;
         Ok(Origins { named, patterns, globs })
     }
 

@@ -61,7 +61,8 @@ impl PolicyReader<'_> {
             );
             listed.push(policy);
         }
-        let globs = globs.build().map_err(|error| ConfigError { line: None, message: error.to_string() })?;
+        let globs = origins::compile(&globs, "the policies")
+            .map_err(|message| ConfigError { line: None, message })?;
         Ok(Policies { listed, globs, fallback: Policy::of_table(self.table) })
     }
 

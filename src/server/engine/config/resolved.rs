@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::{ArchiveConfig, Forbidden, Names, Origins, Policies, Property, Secret, Table};
+use crate::kafka::state::SESSION_TIMEOUT;
 use crate::server::engine::catalog::Catalog;
 
 #[derive(Clone, Debug)]
@@ -49,6 +50,12 @@ impl Config {
         self.names.tier(self.table.entry)
     }
 
+    /// How long after its last word a router may lose its partitions. A KIP-848 group waits longer.
+    pub fn session_timeout(&self) -> Duration {
+        let set = self.kafka.iter().find(|property| property.key == "session.timeout.ms");
+        set.and_then(|it| it.value.parse().ok()).map_or(SESSION_TIMEOUT, Duration::from_millis)
+    }
+
     /// The topics of the table's tiers, shortest first.
     pub fn tier_topics(&self) -> impl Iterator<Item = String> {
         self.table.levels.iter().map(|&tier| self.names.tier(tier))
@@ -59,8 +66,14 @@ impl Config {
         if self.names.is_own(topic) {
             return Err(Forbidden::Own);
         }
-        let compacted = catalog.get(topic).is_some_and(|(_, facts)| facts.compacted);
-        self.origins.allows(topic, compacted)
+        let facts = catalog.get(topic).map(|(_, facts)| facts);
+        self.origins.allows(topic, facts.is_some_and(|facts| facts.compacted))?;
+        match facts {
+            Some(facts) if facts.other_routers && !self.origins.named.contains(topic) => {
+                Err(Forbidden::OtherRouters)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether the router writes dead letters to `topic`. Other teams' topics are named alike.

@@ -154,7 +154,8 @@ fn an_archive_is_shown_without_its_password() {
 #[test]
 fn a_wildcard_reaches_neither_internal_nor_compacted_nor_own_topics() {
     let config = parse("levels = [\"5s\"]\norigins = [\"*\", \"_named\", \"named_state\"]").unwrap();
-    let compacted = TopicFacts { writable: vec![true], compacted: true, max_bytes: None };
+    let compacted =
+        TopicFacts { writable: vec![true], compacted: true, max_bytes: None, other_routers: false };
     let catalog = ["state", "named_state"].map(|name| (name.into(), compacted.clone())).into_iter().collect();
     for (topic, verdict) in [
         ("orders", Ok(())),

@@ -8,6 +8,9 @@ use crate::protocol::time::Time;
 use crate::server::engine::catalog::{Catalog, Topic};
 use crate::server::engine::config::{Config, Tier};
 
+/// With the router's own, these stay within the 100,000 that a consumer on librdkafka can read.
+const MAX_HEADERS: usize = 99_980;
+
 /// Decides about a record that has reached a tier.
 pub fn admit(record: &Record, entry: Entry, config: &Config, catalog: &Catalog, now: Time) -> RoutedRecord {
     let foreign = foreign::translate(record);
@@ -55,6 +58,11 @@ pub fn admit(record: &Record, entry: Entry, config: &Config, catalog: &Catalog, 
         {
             let detail =
                 format!("Timers are armed and cancelled on {}, not on a tier.", config.names.timers());
+            return dead(record.clone(), Cause::Malformed, &detail);
+        }
+        // Each takes at least a byte, so most records need no count.
+        Ok(None) if record.size() > MAX_HEADERS && record.headers().count() > MAX_HEADERS => {
+            let detail = format!("The record has more than {MAX_HEADERS} headers, which is the limit.");
             return dead(record.clone(), Cause::Malformed, &detail);
         }
         _ => {}

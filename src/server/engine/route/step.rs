@@ -62,6 +62,10 @@ pub trait Destinations {
     fn catalog_time(&self) -> Time;
     /// Whether `topic` can be tried, and if so which of its partitions can.
     fn open(&self, topic: &str) -> Result<(&Topic, &[bool]), Closed>;
+    /// Whether a partition is slow, and has all that it may have for now.
+    fn is_congested(&self, _topic: &str, _partition: usize) -> bool {
+        false
+    }
 }
 
 /// For a writer that knows nothing else.
@@ -101,9 +105,11 @@ impl RoutedRecord {
             self.hold(Hold::Paused, now + config.table.pause_wait());
         }
         if self.note.ready_at() <= now {
-            match self.final_step(partition, config, destinations, now) {
+            let has_room = |step: &Step| !destinations.is_congested(&step.topic, step.partition);
+            match self.final_step(partition, config, destinations, now).filter(has_room) {
                 Some(step) => match self.within_rate(step, config, destinations, throttles, now) {
-                    Some(step) => return Ok(step),
+                    Some(step) if has_room(&step) => return Ok(step),
+                    Some(_) => self.defer(now),
                     None if self.cause.is_some() => {
                         return self.next_step(partition, planned, config, destinations, throttles, now);
                     }
@@ -144,7 +150,7 @@ impl RoutedRecord {
     ) -> Option<Step> {
         let timers = config.names.timers();
         match destinations.open(&timers) {
-            Ok((topic, [true, ..])) => {
+            Ok((topic, [true, ..])) if !destinations.is_congested(topic, 0) => {
                 return Some(Step { kind: Move::Hop, topic: topic.clone(), partition: 0, batched: true });
             }
             Err(Closed::Refused) => {
@@ -311,7 +317,7 @@ impl RoutedRecord {
     }
 }
 
-/// To the first partition that takes writes, counting on from `wanted`.
+/// To the first partition that takes writes, counting on from `wanted`, and that has room if any has.
 fn hop_to(
     tier: Tier,
     wanted: usize,
@@ -320,7 +326,9 @@ fn hop_to(
     destinations: &impl Destinations,
 ) -> Result<Step, Closed> {
     let (topic, writable) = destinations.open(&config.names.tier(tier))?;
-    let mut partitions = (0..writable.len()).map(|n| (wanted + n) % writable.len());
-    let partition = partitions.find(|&partition| writable[partition]).ok_or(Closed::Unavailable)?;
+    let mut open = (0..writable.len()).map(|n| (wanted + n) % writable.len()).filter(|&it| writable[it]);
+    // Another partition would be counted by another router.
+    let roomy = open.clone().find(|&it| kind == Move::ToLimiter || !destinations.is_congested(topic, it));
+    let partition = roomy.or_else(|| open.next()).ok_or(Closed::Unavailable)?;
     Ok(Step { kind, topic: topic.clone(), partition, batched: config.table.is_batched(tier) })
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 
-use super::broker::{Log, STEADY};
+use super::broker::{FLAKY, Log, STEADY};
 use super::workload::{Due, OWN_HEADERS, Order};
 use crate::protocol::headers::Name;
 use crate::protocol::ledger::Checkpoint;
@@ -22,6 +22,8 @@ pub struct Promises {
     pub in_order: bool,
     /// For the origin that is always there.
     pub late_by_at_most: Option<Duration>,
+    /// That holds only for what falls due after the slow origin's first record has arrived.
+    pub once_slowness_is_seen: bool,
 }
 
 struct Account {
@@ -38,6 +40,7 @@ struct Account {
 pub struct Audit {
     pub promises: Promises,
     accounts: Vec<Account>,
+    slowness_seen: Option<Time>,
     /// Tier records for which the next topic has acknowledged a write.
     passed_on: HashSet<(TierPartition, i64)>,
     /// The latest arrival from each entry partition and level.
@@ -132,11 +135,14 @@ impl Audit {
         require!(topic == order.origin, "record {id} reached {topic}");
         let count = header(record, "retry_count").and_then(|count| count.parse().ok());
         require!(count == order.retry_count, "record {id} has retry_count {count:?}");
+        self.slowness_seen = self.slowness_seen.or((topic == FLAKY).then_some(now));
         if topic != STEADY {
             return Ok(());
         }
         let late = now.since(account.due());
-        let limit = self.promises.late_by_at_most;
+        let counts = !self.promises.once_slowness_is_seen
+            || self.slowness_seen.is_some_and(|seen| seen < account.due());
+        let limit = self.promises.late_by_at_most.filter(|_| counts);
         require!(
             account.arrivals > 1 || limit.is_none_or(|limit| late <= limit),
             "record {id} was {late:?} late"

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 
@@ -38,7 +39,11 @@ pub struct Broker {
     pub catalog: Arc<Catalog>,
     /// Topics that do not answer.
     pub down: BTreeSet<Topic>,
+    /// How long [`FLAKY`] takes to answer.
+    pub slowness: Duration,
     pub commits_fail: bool,
+    /// Until then the groups say that they have no commits.
+    pub forgetful_until: Time,
     pub metadata_limit: usize,
     /// Of each transactional id: a router, its life, and one of its producers.
     pub epochs: BTreeMap<(usize, u64, usize), u64>,
@@ -46,21 +51,36 @@ pub struct Broker {
 
 impl Broker {
     pub fn new(config: &Config) -> Broker {
-        let tiers = &config.table.levels;
-        let sources = tiers
-            .iter()
-            .flat_map(|&tier| (0..PARTITIONS).map(move |partition| TierPartition { tier, partition }));
-        let others = [STEADY, FLAKY, SMALL, DENIED, "orders.dlq", "retry_dlq", TIMERS].map(str::to_owned);
-        let facts = TopicFacts { writable: vec![true; PARTITIONS], ..TopicFacts::default() };
-        let topics = tiers.iter().map(|&tier| config.names.tier(tier)).chain(others);
+        let tiers = config.table.levels.iter();
+        let sources =
+            tiers.flat_map(|&tier| (0..PARTITIONS).map(move |partition| TierPartition { tier, partition }));
         Broker {
             logs: sources.map(|source| (source, Log::default())).collect(),
-            catalog: Arc::new(topics.map(|name| (name.into(), facts.clone())).collect()),
+            catalog: Broker::catalog(config, |_| true),
             down: BTreeSet::new(),
+            slowness: Duration::ZERO,
             commits_fail: false,
+            forgetful_until: Time::default(),
             metadata_limit: 4096,
             epochs: BTreeMap::new(),
         }
+    }
+
+    pub fn catalog(config: &Config, listed: impl Fn(&String) -> bool) -> Arc<Catalog> {
+        let others = [STEADY, FLAKY, SMALL, DENIED, "orders.dlq", "retry_dlq", TIMERS].map(str::to_owned);
+        let facts = TopicFacts { writable: vec![true; PARTITIONS], ..TopicFacts::default() };
+        Arc::new(
+            config
+                .tier_topics()
+                .chain(others)
+                .filter(listed)
+                .map(|name| (name.into(), facts.clone()))
+                .collect(),
+        )
+    }
+
+    pub fn delay(&self, write: &Write) -> Duration {
+        if *write.topic == *FLAKY { self.slowness } else { Duration::ZERO }
     }
 
     /// `None` if it does not answer.

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use fastrand::Rng;
+
 use super::audit::Promises;
-use super::broker::{FLAKY, STEADY, TIMERS};
+use super::broker::{Broker, FLAKY, STEADY, TIMERS};
 use super::world::{Rebalance, Router, World};
 use crate::kafka::state::WRITE_TIMEOUT;
+use crate::server::engine::config::Tier;
 
 /// What the simulated network and rebalances add to a record's delay, at the most.
 const ON_TIME: Duration = Duration::from_millis(400);
@@ -16,6 +19,18 @@ pub enum Scenario {
     Rebalances,
     RebalancesExactlyOnce,
     OneOriginDown,
+    OneOriginSlow,
+    OneOriginSlowExactlyOnce,
+    /// Routers are dropped from their groups, and are not told.
+    SilentGroups,
+    /// Single answers about the cluster lack a tier.
+    LackingCatalogs,
+    /// Consumers go back by themselves, with exactly-once.
+    Rewinds,
+    /// The timer leader's does.
+    TimerRewinds,
+    /// Groups say for a moment that they have no commits, with exactly-once.
+    ForgetfulGroups,
     /// Everything, with little memory.
     AllFaults,
     /// The same, but for garbled commit metadata, which is allowed to cost duplicates.
@@ -23,16 +38,41 @@ pub enum Scenario {
 }
 
 impl Scenario {
+    pub fn is_exactly_once(self) -> bool {
+        use Scenario::*;
+        matches!(
+            self,
+            RebalancesExactlyOnce
+                | OneOriginSlowExactlyOnce
+                | Rewinds
+                | TimerRewinds
+                | ForgetfulGroups
+                | AllFaultsExactlyOnce
+        )
+    }
+
+    /// How long the flaky origin takes to answer.
+    pub fn slowness(self, rng: &mut Rng) -> Duration {
+        Duration::from_millis(match self {
+            Scenario::OneOriginSlow => 800,
+            Scenario::OneOriginSlowExactlyOnce => 3500,
+            Scenario::AllFaults | Scenario::AllFaultsExactlyOnce => [0, 800, 3500][rng.usize(..3)],
+            _ => 0,
+        })
+    }
+
     pub fn promises(self) -> Promises {
+        let usual = Promises { once: self.is_exactly_once(), ..Promises::default() };
+        let within = |late| Promises { late_by_at_most: Some(late), ..usual };
         match self {
-            Scenario::Rebalances => Promises { once: true, in_order: true, late_by_at_most: Some(ON_TIME) },
-            Scenario::OneOriginDown => {
-                Promises { late_by_at_most: Some(WRITE_TIMEOUT + ON_TIME), ..Promises::default() }
+            Scenario::Rebalances => Promises { once: true, in_order: true, ..within(ON_TIME) },
+            Scenario::LackingCatalogs => Promises { once: true, ..usual },
+            Scenario::OneOriginDown => within(WRITE_TIMEOUT + ON_TIME),
+            Scenario::OneOriginSlow => within(Duration::from_secs(1)),
+            Scenario::OneOriginSlowExactlyOnce => {
+                Promises { once_slowness_is_seen: true, ..within(Duration::from_secs(1)) }
             }
-            Scenario::AllFaults => Promises::default(),
-            Scenario::RebalancesExactlyOnce | Scenario::AllFaultsExactlyOnce => {
-                Promises { once: true, ..Promises::default() }
-            }
+            _ => usual,
         }
     }
 }
@@ -51,8 +91,14 @@ impl World {
         let kind = match scenario {
             Scenario::Rebalances | Scenario::RebalancesExactlyOnce => self.rng.u8(0..2),
             Scenario::OneOriginDown => 2,
-            Scenario::AllFaults => self.rng.u8(0..18),
-            Scenario::AllFaultsExactlyOnce => self.rng.u8(0..17),
+            Scenario::OneOriginSlow | Scenario::OneOriginSlowExactlyOnce => return,
+            Scenario::Rewinds => 17,
+            Scenario::TimerRewinds => 18,
+            Scenario::ForgetfulGroups => 19,
+            Scenario::LackingCatalogs => return self.omit_tier(router, tier),
+            Scenario::SilentGroups => return self.drop_in_silence(router, tier),
+            Scenario::AllFaults => self.rng.u8(0..20),
+            Scenario::AllFaultsExactlyOnce => self.rng.u8(0..19),
         };
         match kind {
             0 => self.rebalance(router, tier, Rebalance::Revoke),
@@ -91,6 +137,18 @@ impl World {
                 self.routers[router].knows_a_broker = false;
                 self.tell(router, Duration::from_secs(1), World::check_brokers);
             }
+            17 => {
+                for cursor in self.routers[router].cursors.values_mut() {
+                    cursor.next = if self.rng.bool() { 0 } else { self.rng.i64(0..=cursor.next) };
+                }
+            }
+            18 => self.rewind_leader(),
+            _ if scenario == Scenario::ForgetfulGroups => {
+                if self.now > self.broker.forgetful_until + Duration::from_secs(2) {
+                    self.broker.forgetful_until = self.now + Duration::from_millis(900);
+                    self.restart(router, 100);
+                }
+            }
             _ => {
                 let mut commits: Vec<_> =
                     self.broker.logs.values_mut().filter_map(|log| log.commit.as_mut()).collect();
@@ -103,8 +161,20 @@ impl World {
 
     pub fn heal(&mut self) {
         self.broker.down.clear();
-        (self.broker.commits_fail, self.healed) = (false, true);
+        (self.broker.commits_fail, self.broker.slowness, self.healed) = (false, Duration::ZERO, true);
         self.routers.iter_mut().for_each(|router| router.set_paused(false));
+    }
+
+    /// The next answer, a moment later, is whole again.
+    fn omit_tier(&mut self, index: usize, tier: Tier) {
+        let (now, lacking) = (self.clock(index), self.config.names.tier(tier));
+        let catalog = Broker::catalog(&self.config, |topic| *topic != lacking);
+        self.routers[index].core.handle_catalog(
+            catalog,
+            self.config.table.levels.iter().copied().collect(),
+            now,
+        );
+        self.tell(index, Duration::from_millis(100), World::give_catalog);
     }
 
     fn toggle(&mut self, topic: &str) {

@@ -45,7 +45,7 @@ impl World {
                 });
             }
             GroupAction::Assign(starts) => {
-                (consumer.waits, consumer.is_outside) = (false, false);
+                (consumer.waits, consumer.is_outside, consumer.dropped) = (false, false, None);
                 for (of, commit) in starts {
                     let (next, generation) =
                         (commit.map_or(0, |commit| commit.offset), self.routers[index].grants[&source(&of)]);
@@ -144,6 +144,17 @@ impl World {
         self.tell(index, unawares, move |world, index| world.rebalance(index, tier, Rebalance::Lose));
     }
 
+    /// The same, but its request to join again is never answered, so it hears nothing for half a minute.
+    pub fn drop_in_silence(&mut self, index: usize, tier: Tier) {
+        let (granted, router) = (self.granted(index, tier), &mut self.routers[index]);
+        let settled = !granted.is_empty() && granted.iter().all(|source| router.cursors.contains_key(source));
+        let idle = |consumer: &&mut Consumer| settled && !consumer.waits && consumer.rebalances.is_empty();
+        let Some(consumer) = router.consumers.get_mut(&tier).filter(idle) else { return };
+        (consumer.dropped, consumer.silent_until) = (Some(self.now), self.now + Duration::from_secs(30));
+        granted.into_iter().for_each(|source| self.fence(index, source, 20));
+        self.rebalance(index, tier, Rebalance::Lose);
+    }
+
     pub fn granted(&self, index: usize, tier: Tier) -> Vec<TierPartition> {
         self.routers[index].grants.keys().copied().filter(|source| source.tier == tier).collect()
     }
@@ -177,7 +188,10 @@ impl World {
     }
 
     pub fn read_commits(&self, tier: Tier, partitions: impl IntoIterator<Item = TopicPartition>) -> Starts {
-        let commit = |partition| self.broker.logs[&TierPartition { tier, partition }].commit.clone();
+        let remembers = self.now >= self.broker.forgetful_until;
+        let commit = |partition| {
+            self.broker.logs[&TierPartition { tier, partition }].commit.clone().filter(|_| remembers)
+        };
         partitions.into_iter().map(|of| (of.clone(), commit(of.partition))).collect()
     }
 

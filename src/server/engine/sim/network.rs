@@ -7,6 +7,13 @@ use crate::kafka::state::{ErrorClass, RequestError};
 use crate::protocol::time::Time;
 
 impl World {
+    /// Holds back the next request, and with it those behind it on its connection.
+    pub fn delay_next_request(&mut self, delay: Duration) {
+        if !delay.is_zero() {
+            self.network.faults.insert(self.network.messages + 1, Some(delay));
+        }
+    }
+
     /// Has the cluster `serve` a request, which it leaves unanswered with `None`, and gives the
     /// router the answer. After `timeout`, if it has one, the router's client answers in its place.
     pub fn request<T: 'static>(

@@ -5,13 +5,14 @@ use std::time::Duration;
 use super::audit::{Verdict, id_of};
 use super::broker::{STEADY, TIMERS};
 use super::world::{Connection, Producer, Router, Sabotage, Sent, World};
-use crate::kafka::state::{OVERDUE, WRITE_TIMEOUT};
+use crate::kafka::state::{OVERDUE, SESSION_TIMEOUT, WRITE_TIMEOUT};
 use crate::protocol::time::Time;
 use crate::server::engine::tier::{Action, TierPartition, Troubles, Write};
 
 const SECOND: Duration = Duration::from_secs(1);
 /// After which librdkafka makes a fetch again.
-const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
+const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 
 impl World {
     /// One turn of the driver's loop.
@@ -21,6 +22,7 @@ impl World {
         while self.poll_rebalance(index) {
             self.act(index)?;
         }
+        self.probe(index)?;
         self.fetch(index)?;
         if self.sabotage == Sabotage::ClockAhead {
             now.wall.0 += 1;
@@ -52,7 +54,10 @@ impl World {
         } else {
             wait
         };
-        router.wake = (self.now + wait).min(fetch.unwrap_or(Time(i64::MAX))).max(Time(self.now.0 + 1));
+        router.wake = (self.now + wait)
+            .min(router.next_probe)
+            .min(fetch.unwrap_or(Time(i64::MAX)))
+            .max(Time(self.now.0 + 1));
         if router.core.wants_catalog() && !std::mem::replace(&mut router.catalog_asked, true) {
             self.tell(index, SECOND, |world, index| {
                 world.request(
@@ -70,12 +75,14 @@ impl World {
     }
 
     pub fn is_ready(&self, index: usize) -> bool {
-        self.routers[index].core.problem(&Troubles::default(), self.clock(index).tick).is_none()
+        self.routers[index].core.problem(&Troubles::default(), self.clock(index)).is_none()
     }
 
     fn audit_readiness(&self, index: usize) -> Verdict {
         let unwell = self.routers[index].consumers.iter().find(|(_, consumer)| {
-            consumer.is_outside || consumer.unconfirmed_since.is_some_and(|since| self.now > since + OVERDUE)
+            consumer.is_outside
+                || consumer.dropped.is_some_and(|since| self.now > since + SESSION_TIMEOUT)
+                || consumer.unconfirmed_since.is_some_and(|since| self.now > since + OVERDUE)
         });
         // A consumer that is being replaced does not count, and only a changed configuration replaces one.
         match unwell.filter(|_| !self.routers[index].reconfigured && self.is_ready(index)) {
@@ -96,6 +103,17 @@ impl World {
         } else {
             router.bootstrap.is_due(true);
         }
+    }
+
+    fn probe(&mut self, index: usize) -> Verdict {
+        let (wall, router) = (self.clock(index).wall, &mut self.routers[index]);
+        if self.now >= router.next_probe {
+            router.next_probe = self.now + PROBE_INTERVAL;
+            for source in router.cursors.keys() {
+                router.core.handle_log(*source, 0..self.broker.logs[source].end, wall);
+            }
+        }
+        self.act(index).map(drop)
     }
 
     fn fetch(&mut self, index: usize) -> Verdict {
@@ -148,6 +166,7 @@ impl World {
             match action {
                 Action::Write(write) => self.send(index, &write)?,
                 Action::Transact(transaction) => self.transact(index, transaction)?,
+                Action::GiveTurn(commits) => self.give_turn(index, commits)?,
                 Action::Join { tier, .. } => self.join(index, tier),
                 Action::Group(tier, action) => self.execute(index, tier, action)?,
                 Action::Pause(source) => {
@@ -173,6 +192,8 @@ impl World {
             Err(format!("{source:?} does not have record {id} at {offset}"))
         } else if !router.cursors.contains_key(&source) {
             Err(format!("record {id} was written by a router that had let go of {source:?}"))
+        } else if router.consumers[&source.tier].dropped.is_some_and(|at| self.now > at + SESSION_TIMEOUT) {
+            Err(format!("record {id} was written over a session after its router was dropped from the group"))
         } else if router.paused && *write.topic == *STEADY {
             Err(format!("record {id} was delivered during a pause"))
         } else {
@@ -195,8 +216,9 @@ impl World {
             }
             Ok(answer)
         };
+        self.delay_next_request(self.broker.delay(write));
         self.request(
-            (index, Connection::Producer(generation)),
+            (index, Connection::Producer(generation, write.slow)),
             Some(WRITE_TIMEOUT),
             serve,
             move |world, index, answer| {
@@ -204,7 +226,7 @@ impl World {
                 if let (Err(error), true) = (&answer, router.producer.generation == generation) {
                     router.producer.health.handle_error(error);
                 }
-                router.core.handle_written(id, answer.map_err(|error| error.class), now);
+                router.core.handle_written(id, answer.map_err(|error| error.class), None, now);
             },
         );
         Ok(())

@@ -7,10 +7,11 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::audit::{Audit, Verdict};
-use super::broker::{Broker, PARTITIONS};
+use super::broker::{Broker, DENIED, PARTITIONS};
 use super::faults::Scenario;
 use super::workload;
 use super::world::{Network, Sabotage, Timers, World};
+use crate::protocol::ledger::Commit;
 use crate::protocol::time::Time;
 use crate::server::engine::config::{Config, Guarantee};
 use crate::server::engine::tier::TierPartition;
@@ -37,12 +38,17 @@ impl World {
         }
         let parse = |file: &str| Config::parse(file, &|_| None).expect("the tables are valid");
         let mut config = parse(&file);
-        if matches!(scenario, Scenario::RebalancesExactlyOnce | Scenario::AllFaultsExactlyOnce) {
+        if scenario.is_exactly_once() {
             config.guarantee = Guarantee::ExactlyOnce;
         }
         // The smaller sizes hold what is due soon but not all that waits; with all faults, hardly anything.
         config.memory = if all_faults { rng.usize(1000..40_000) } else { rng.usize(32_000..100_000) };
         let mut broker = Broker::new(&config);
+        broker.slowness = scenario.slowness(&mut rng);
+        // A group that has never had a commit starts a second late.
+        if !all_faults {
+            broker.logs.values_mut().for_each(|log| log.commit = Some(Commit::default()));
+        }
         if all_faults && rng.u8(..10) == 0 {
             broker.metadata_limit = 0;
         }
@@ -63,7 +69,9 @@ impl World {
             broker,
             audit,
         };
-        (0..world.rng.usize(1..=3)).for_each(|index| world.restart(index, 0));
+        // Each router has to see slowness for itself, and the audit knows only when the first has.
+        let routers = if world.broker.slowness.is_zero() || all_faults { world.rng.usize(1..=3) } else { 1 };
+        (0..routers).for_each(|index| world.restart(index, 0));
         for source in world.generations.keys().copied().collect::<Vec<_>>() {
             world.reassign(source, 0);
         }
@@ -122,7 +130,11 @@ impl World {
     }
 
     fn write_order(&mut self) {
-        let order = workload::order(self.audit.next_id(), &self.config, self.now, &mut self.rng);
+        // A forbidden topic's companions in a transaction are tried in a slow one, which may have to wait.
+        let (id, apart) = (self.audit.next_id(), self.audit.promises.once_slowness_is_seen);
+        let mut orders =
+            std::iter::repeat_with(|| workload::order(id, &self.config, self.now, &mut self.rng));
+        let order = orders.find(|order| !apart || order.origin != DENIED).expect("there is no end to them");
         let partition = self.rng.usize(..PARTITIONS);
         self.append(TierPartition { tier: self.config.table.entry, partition }, order.record.clone());
         self.audit.open(order, partition, self.now);

@@ -35,6 +35,37 @@ fn an_origin_that_stops_answering_delays_others_by_one_write_timeout_at_most() {
 }
 
 #[test]
+fn a_slow_origin_delays_no_other_by_more_than_a_second() {
+    promises_hold(Scenario::OneOriginSlow, 0..100);
+    promises_hold(Scenario::OneOriginSlowExactlyOnce, 0..100);
+}
+
+#[test]
+fn a_router_that_is_dropped_in_silence_stops_within_its_session_and_is_not_ready() {
+    promises_hold(Scenario::SilentGroups, 0..50);
+}
+
+#[test]
+fn one_catalog_that_lacks_a_tier_repeats_nothing() {
+    promises_hold(Scenario::LackingCatalogs, 0..50);
+}
+
+#[test]
+fn a_consumer_that_goes_back_by_itself_repeats_nothing() {
+    promises_hold(Scenario::Rewinds, 0..50);
+}
+
+#[test]
+fn a_timer_leader_that_goes_back_by_itself_fires_nothing_again() {
+    promises_hold(Scenario::TimerRewinds, 0..50);
+}
+
+#[test]
+fn a_group_that_forgets_its_commits_for_a_moment_repeats_nothing() {
+    promises_hold(Scenario::ForgetfulGroups, 0..50);
+}
+
+#[test]
 fn through_crashes_failed_writes_and_clock_steps_nothing_is_lost_early_or_altered() {
     promises_hold(Scenario::AllFaults, 0..1000);
 }

@@ -46,6 +46,11 @@ impl World {
         self.wake_leader(50);
     }
 
+    pub fn rewind_leader(&mut self) {
+        self.timers.cursor = 0;
+        self.wake_leader(50);
+    }
+
     fn wake_leader(&mut self, within_ms: i64) {
         if !std::mem::replace(&mut self.timers.awake, true) {
             let at = Time(self.now.0 + self.rng.i64(1..=within_ms));
@@ -56,7 +61,9 @@ impl World {
     fn lead_timers(&mut self) -> Verdict {
         let (now, timers) = (self.clock(0).wall, &mut self.timers);
         timers.awake = false;
+        let mut position = timers.position.clone();
         let mut index = timers.index.take().unwrap_or_else(|| {
+            timers.cursor = position.offsets.get(&0).map_or(0, |&next| next as usize);
             let mut index = TimerIndex::default();
             for record in timers.stored.values() {
                 let Ok(Some(Line::Timer(key, armed))) = Line::decode(record) else { unreachable!() };
@@ -65,7 +72,7 @@ impl World {
             index
         });
         let (config, catalog, end) = (self.config.clone(), self.broker.catalog.clone(), timers.log.len());
-        let unread = timers.log[timers.position..].iter();
+        let unread = timers.log[timers.cursor..].iter().filter(|fetched| position.advance(0, fetched));
         let routed = unread.filter_map(|fetched| index.read(0, fetched, &config, &catalog, now).1);
         let hops: Vec<_> = routed
             .map(|routed| {
@@ -95,7 +102,8 @@ impl World {
                 None => self.timers.stored.remove(&key),
             };
         }
-        (self.timers.position, self.timers.index) = (end, answered.then_some(index));
+        (self.timers.position, self.timers.cursor, self.timers.index) =
+            (position, end, answered.then_some(index));
         Ok(())
     }
 }

@@ -11,10 +11,11 @@ use super::broker::Broker;
 use crate::kafka::state::{Bootstrap, ProducerHealth};
 use crate::protocol::record::{Fetched, Record};
 use crate::protocol::time::{Now, Tick, Time};
+use crate::protocol::timer_state::Position;
 use crate::server::engine::config::{Config, Tier};
 use crate::server::engine::tier::{Core, TierPartition, Write};
 use crate::server::engine::timers::TimerIndex;
-use crate::server::engine::transactor::{PRODUCERS, Transactor};
+use crate::server::engine::transactor::{Attempt, PRODUCERS, Transactor};
 
 /// A fault in the router itself, to show that the audit would notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,8 +80,8 @@ impl Network {
 pub enum Connection {
     Admin,
     Coordinator(Tier),
-    /// By its generation.
-    Producer(u64),
+    /// By its generation, and whether it is for slow destinations.
+    Producer(u64, bool),
     /// By its number and its epoch.
     Transactional(usize, u64),
 }
@@ -96,8 +97,12 @@ pub struct Router {
     pub grants: BTreeMap<TierPartition, u64>,
     pub cursors: BTreeMap<TierPartition, Cursor>,
     pub producer: Producer,
-    pub transactor: Transactor,
-    pub epochs: [u64; PRODUCERS.len()],
+    /// The usual one, and the slow one.
+    pub transactors: [Transactor; 2],
+    pub epochs: [u64; 2 * PRODUCERS.len()],
+    /// The slow transaction, while it waits for its turn.
+    pub awaiting_turn: Option<(Attempt, Vec<Sent>)>,
+    pub next_probe: Time,
     /// When the last request on each reaches the cluster.
     pub connections: BTreeMap<Connection, Time>,
     pub knows_a_broker: bool,
@@ -120,6 +125,8 @@ pub struct Consumer {
     pub is_outside: bool,
     /// When the first commit since the last successful one was sent.
     pub unconfirmed_since: Option<Time>,
+    /// When its group dropped it without a word.
+    pub dropped: Option<Time>,
 }
 
 pub enum Rebalance {
@@ -157,7 +164,9 @@ pub struct Timers {
     pub log: Vec<Fetched>,
     /// The compacted topic.
     pub stored: BTreeMap<Vec<u8>, Record>,
-    pub position: usize,
+    pub position: Position,
+    /// The next record that the leader's consumer gives.
+    pub cursor: usize,
     /// `None` until the stored lines are read again.
     pub index: Option<TimerIndex>,
     /// Its next round is not stored.
@@ -220,7 +229,9 @@ impl World {
             grants: BTreeMap::new(),
             cursors: BTreeMap::new(),
             producer: Producer::default(),
-            transactor: Transactor::default(),
+            transactors: Default::default(),
+            awaiting_turn: None,
+            next_probe: self.now,
             epochs: Default::default(),
             connections: BTreeMap::new(),
             knows_a_broker: true,

@@ -35,6 +35,8 @@ pub enum Action {
     /// With exactly-once, in place of writes and commits. Each write is to be answered by
     /// `handle_written`, and then the whole by `handle_transacted`.
     Transact(Transaction),
+    /// Answers `handle_slow_written` with the slow transaction's commits, or with `None` if it must be aborted.
+    GiveTurn(Option<Vec<(Tier, Commits)>>),
     Pause(TierPartition),
     /// Go on reading, from this offset.
     Resume(TierPartition, i64),
@@ -46,6 +48,8 @@ pub struct Write {
     pub id: usize,
     pub source: TierPartition,
     pub producer: ProducerKind,
+    /// It is for a producer that only slow destinations use.
+    pub slow: bool,
     pub topic: Topic,
     pub partition: usize,
     pub record: Record,
@@ -54,6 +58,8 @@ pub struct Write {
 #[derive(Debug)]
 pub struct Transaction {
     pub producer: ProducerKind,
+    /// It is open beside the others, and gets its commits once it is written.
+    pub slow: bool,
     pub writes: Vec<Write>,
     pub commits: Vec<(Tier, Commits)>,
 }

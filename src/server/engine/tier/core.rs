@@ -16,13 +16,28 @@ use crate::server::engine::catalog::{Catalog, Topic};
 use crate::server::engine::config::{Config, Guarantee, Tier};
 use crate::server::engine::route::{Step, Throttles};
 
+/// How long every catalog must lack a tier's topic before it counts as deleted.
+const DELETION_DOUBT: Duration = Duration::from_secs(3);
+
 #[derive(Default)]
 pub(super) struct Transactions {
     /// The writes of this round.
     pub writes: Vec<Write>,
-    /// Since when one is open, and its commit of each tier.
+    /// Those of them that go to slow destinations.
+    pub slow_writes: Vec<Write>,
+    /// Since when one has had the turn to commit, and its commit of each tier.
     pub open: Option<(Tick, Vec<(Tier, RequestId)>)>,
     pub not_before: Tick,
+    /// The slow transaction, and the ids of its writes.
+    pub slow: Option<(SlowStage, Vec<usize>)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum SlowStage {
+    /// Or being aborted.
+    Writing,
+    AwaitingTurn,
+    Committing,
 }
 
 pub struct Core {
@@ -46,7 +61,15 @@ pub struct Core {
     pub(super) epochs: u64,
     /// Where the last round of releases found a destination full; the next starts after it.
     pub(super) turn: Option<TierPartition>,
+    /// The records that are aside may be able to leave now.
+    pub(super) recall: bool,
+    /// When a full topic's writes may next be searched for slow ones.
+    pub(super) next_search: Tick,
     pub(super) catalog_wanted: bool,
+    /// By topic: the partitions that its group has given to nobody, and since when there have been such.
+    pub(super) unassigned: BTreeMap<String, (Vec<usize>, Tick)>,
+    /// As of the last call of `advance`.
+    pub(super) wall: Time,
     pub(super) actions: VecDeque<Action>,
 }
 
@@ -55,8 +78,12 @@ pub(super) struct TierState {
     pub group: Membership,
     /// Its consumer fetches in large batches.
     pub batched: bool,
-    /// When its consumer last met something that it could not read, and whether it has tried again since.
-    pub unreadable: Option<(Tick, bool)>,
+    /// When its consumer was last forbidden to read, and whether it has tried again since.
+    pub forbidden: Option<(Tick, bool)>,
+    /// Since when it has been without an assignment.
+    pub outside_since: Option<Tick>,
+    /// Since when the catalogs have lacked its topic, while that may still be one broker's mistake.
+    pub missing_since: Option<Tick>,
     /// The cost of the due records that are waiting for room at a destination.
     pub backlog: usize,
     pub stuck_until: Tick,
@@ -71,6 +98,7 @@ pub(super) struct PendingWrite {
     pub epoch: u64,
     pub step: Step,
     pub producer: ProducerKind,
+    pub slow: bool,
     pub sent: Tick,
 }
 
@@ -92,7 +120,11 @@ impl Core {
             memory_used: 0,
             epochs: 0,
             turn: None,
+            recall: false,
+            next_search: Tick::default(),
             catalog_wanted: false,
+            unassigned: BTreeMap::new(),
+            wall: Time::default(),
             actions: VecDeque::new(),
         }
     }
@@ -106,8 +138,16 @@ impl Core {
 
     /// `tiers` are the table's, and any other that still has a topic.
     pub fn handle_catalog(&mut self, catalog: Arc<Catalog>, tiers: BTreeSet<Tier>, now: Now) {
-        self.topics.set_catalog(catalog, now);
         (self.wanted, self.review_tiers, self.catalog_wanted) = (tiers, true, false);
+        for (&tier, state) in &mut self.tiers {
+            let since = state.missing_since.take().unwrap_or(now.tick);
+            let lacking = catalog.get(&self.config.names.tier(tier)).is_none() && !state.group.is_stopping();
+            if lacking && now.tick < since + DELETION_DOUBT {
+                (state.missing_since, self.catalog_wanted) = (Some(since), true);
+                self.wanted.insert(tier);
+            }
+        }
+        self.topics.set_catalog(catalog, now);
         self.throttles.forget_idle_limiters(now.wall);
     }
 
@@ -132,6 +172,7 @@ impl Core {
 
     /// Does what is due, and returns how long nothing else will be, unless an event comes.
     pub fn advance(&mut self, now: Now) -> Duration {
+        self.wall = now.wall;
         self.serve_wanted_tiers(now.tick);
         let release = self.release_due(now);
         let resume = self.resume_due(now.wall);
@@ -146,6 +187,11 @@ impl Core {
 
     pub fn memory_used(&self) -> usize {
         self.memory_used
+    }
+
+    /// Those that it serves.
+    pub fn tiers(&self) -> impl Iterator<Item = Tier> {
+        self.tiers.keys().copied()
     }
 
     /// The partitions that this router has.

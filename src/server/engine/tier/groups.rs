@@ -1,8 +1,7 @@
 //! The tiers' consumers: which there are, and the core's part in their rebalances and commits.
 
-use std::time::Duration;
-
 use super::core::TierState;
+use super::reading::READ_RETRY;
 use super::{Action, Core, Report, TierPartition};
 use crate::kafka::state::{
     Commits, GroupAction, GroupEvent, LAST_COMMIT, Membership, OVERDUE, Progress, RequestId, TopicPartition,
@@ -10,9 +9,6 @@ use crate::kafka::state::{
 use crate::protocol::ledger::Checkpoint;
 use crate::protocol::time::Tick;
 use crate::server::engine::config::Tier;
-
-/// How soon a tier that could not be read is tried again.
-pub(super) const READ_RETRY: Duration = Duration::from_secs(2);
 
 impl Core {
     pub fn handle_group(&mut self, tier: Tier, event: GroupEvent, now: Tick) {
@@ -22,9 +18,9 @@ impl Core {
         }
     }
 
-    /// The broker would not let it read the tier, or a batch is damaged. Nothing behind that may be read.
-    pub fn handle_unreadable(&mut self, tier: Tier, now: Tick) {
-        self.tiers.entry(tier).and_modify(|state| state.unreadable = Some((now, false)));
+    /// The broker would not let it read the tier.
+    pub fn handle_forbidden(&mut self, tier: Tier, now: Tick) {
+        self.tiers.entry(tier).and_modify(|state| state.forbidden = Some((now, false)));
         let sources: Vec<_> = self.partitions_of(tier).map(|(&source, _)| source).collect();
         self.actions.extend(sources.into_iter().map(Action::Pause));
     }
@@ -49,7 +45,7 @@ impl Core {
                 }
                 None if wanted => {
                     // That is time enough for the writes in flight too.
-                    let group = Membership::new(LAST_COMMIT);
+                    let group = Membership::leased(LAST_COMMIT, self.config.session_timeout());
                     self.tiers.insert(tier, TierState { group, batched, ..TierState::default() });
                     self.actions.push_back(Action::Join { tier, batched });
                 }
@@ -60,6 +56,7 @@ impl Core {
 
     pub(super) fn has_topic(&self, tier: Tier) -> bool {
         self.topics.catalog().get(&self.config.names.tier(tier)).is_some()
+            || self.tiers.get(&tier).is_some_and(|state| state.missing_since.is_some())
     }
 
     /// Commits and releases what is ready for it, and says when to look again.
@@ -70,7 +67,10 @@ impl Core {
             let draining = self.partitions.range(TierPartition::all_of(tier)).filter(|(_, it)| it.draining);
             let progress =
                 || draining.map(|(_, partition)| partition.progress()).min().unwrap_or(Progress::Done);
-            let group = self.tiers.get_mut(&tier).and_then(|state| state.group.advance(now, progress));
+            let group = self.tiers.get_mut(&tier).and_then(|state| {
+                state.outside_since = (!state.group.is_joined()).then(|| state.outside_since.unwrap_or(now));
+                state.group.advance(now, progress)
+            });
             self.follow_group(tier);
             let commit = if self.is_transactional() { None } else { self.commit(tier, now) };
             next = [next, commit, read, group, self.review_tiers.then_some(now)].into_iter().flatten().min();
@@ -102,8 +102,11 @@ impl Core {
         let checkpoints = changed.map(|(source, partition)| {
             partition.dirty = false;
             let ledger = &partition.ledger;
-            let checkpoint =
-                if transactional { ledger.checkpoint_with_claims() } else { ledger.checkpoint() };
+            let checkpoint = if transactional {
+                ledger.checkpoint_with_claims(&partition.slow_claims)
+            } else {
+                ledger.checkpoint()
+            };
             (TopicPartition { topic: topic.as_str().into(), partition: source.partition }, checkpoint)
         });
         Some(self.tiers.get_mut(&tier)?.group.begin_commit(checkpoints, now))
@@ -111,7 +114,7 @@ impl Core {
 
     fn retry_reading(&mut self, tier: Tier, now: Tick) -> Option<Tick> {
         let (since, retried) =
-            self.tiers.get_mut(&tier)?.unreadable.as_mut().filter(|(_, retried)| !retried)?;
+            self.tiers.get_mut(&tier)?.forbidden.as_mut().filter(|(_, retried)| !retried)?;
         if now < *since + READ_RETRY {
             return Some(*since + READ_RETRY);
         }

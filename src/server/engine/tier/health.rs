@@ -1,12 +1,17 @@
-//! How the router stands: the figures of each tier, and what `/readyz` says.
+//! How the router stands: the figures of each tier, and what `/readyz` says. It goes by progress, because
+//! a partition can stall with no error.
 
 use std::time::Duration;
 
 use super::Core;
-use super::groups::READ_RETRY;
+use super::partition::Partition;
+use super::reading::READ_RETRY;
 use crate::kafka::state::OVERDUE;
-use crate::protocol::time::{Tick, Time};
+use crate::protocol::time::{Now, Tick};
 use crate::server::engine::config::Tier;
+
+/// Longer than a rebalance or a failed write takes, and short enough to show within 15 s.
+pub const STALLED: Duration = Duration::from_secs(10);
 
 /// How a tier stands, over the partitions that this router has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,6 +22,11 @@ pub struct TierStats {
     pub overdue: Duration,
     /// At least so many records are over a second overdue.
     pub overdue_records: u64,
+    /// Those that are stalled here, and those that no router has.
+    pub unserved: usize,
+    pub damaged: usize,
+    /// For a session's length its group has not confirmed that this router is a member.
+    pub unconfirmed: bool,
 }
 
 /// What the other parts of the router last said was wrong.
@@ -24,19 +34,39 @@ pub struct TierStats {
 pub struct Troubles {
     /// Why the last question to the cluster failed.
     pub cluster: Option<String>,
-    /// Why transactions cannot be started.
-    pub writer: Option<String>,
+    /// Why the usual transactions cannot be started, and why the slow ones cannot.
+    pub writers: [Option<String>; 2],
     /// What has made a tier unsafe since the start. Its records are still better moved than left.
     pub hazard: Option<String>,
     pub timers: Option<String>,
 }
 
+/// A backlog that it has just been given is no stall.
+fn is_behind(partition: &Partition, tier: Tier, now: Now) -> bool {
+    now.wall > partition.assigned + STALLED && partition.overdue(tier, now.wall) > STALLED
+}
+
 impl Core {
+    /// These are all the topics whose groups have given some partitions to nobody, with those partitions.
+    pub fn handle_unassigned(&mut self, topics: Vec<(String, Vec<usize>)>, now: Tick) {
+        let earlier = std::mem::take(&mut self.unassigned);
+        for (topic, partitions) in topics {
+            let since = earlier.get(&topic).map_or(now, |&(_, since)| since);
+            self.unassigned.insert(topic, (partitions, since));
+        }
+    }
+
+    /// The partitions that no router has had for too long.
+    pub fn unassigned(&self, topic: &str, now: Tick) -> &[usize] {
+        let lasting = self.unassigned.get(topic).filter(|(_, since)| now >= *since + STALLED);
+        lasting.map_or(&[], |(partitions, _)| partitions)
+    }
+
     /// Why the router is not ready, if it is not.
     pub fn problem(
         &self,
-        Troubles { cluster, writer, hazard, timers }: &Troubles,
-        now: Tick,
+        Troubles { cluster, writers, hazard, timers }: &Troubles,
+        now: Now,
     ) -> Option<String> {
         if self.stopping {
             return Some("stopping".to_owned());
@@ -44,38 +74,64 @@ impl Core {
         let name = |tier| self.config.names.tier(tier);
         let missing = self.config.table.levels.iter().find(|&&tier| !self.has_topic(tier));
         let missing = missing.map(|&tier| format!("{} does not exist", name(tier)));
+        let writer = writers.iter().flatten().next().cloned();
         let mut reasons: Vec<String> =
-            [&missing, cluster, writer, hazard, timers].into_iter().flatten().cloned().collect();
-        let transaction_overdue =
-            self.transactions.open.as_ref().is_some_and(|&(since, _)| now >= since + OVERDUE);
-        for (&tier, state) in self.tiers.iter().filter(|(_, state)| !state.group.is_stopping()) {
-            let problem = if !state.group.is_joined() {
-                "is not in its consumer group"
-            } else if state.unreadable.is_some_and(|(at, _)| now < at + 2 * READ_RETRY) {
-                "may not be read, or has a damaged batch"
-            } else if now < state.stuck_until || transaction_overdue || state.group.is_commit_overdue(now) {
-                "cannot write or commit"
-            } else {
-                continue;
-            };
-            reasons.push(format!("{} {problem}", name(tier)));
+            [&missing, cluster, &writer, hazard, timers].into_iter().flatten().cloned().collect();
+        let serving = self.tiers.iter().filter(|(_, state)| !state.group.is_stopping());
+        reasons.extend(
+            serving
+                .filter_map(|(&tier, _)| Some(format!("{} {}", name(tier), self.tier_problem(tier, now)?))),
+        );
+        for topic in self.unassigned.keys() {
+            let partitions = Some(self.unassigned(topic, now.tick)).filter(|it| !it.is_empty());
+            reasons.extend(partitions.map(|it| format!("no router has partitions {it:?} of {topic}")));
         }
         (!reasons.is_empty()).then(|| reasons.join("; "))
     }
 
-    pub fn stats(&self, tier: Tier, now: Time) -> TierStats {
-        let mut stats = TierStats::default();
-        let late = now - Duration::from_secs(1);
+    fn tier_problem(&self, tier: Tier, now: Now) -> Option<String> {
+        let (state, tick) = (&self.tiers[&tier], now.tick);
+        let partitions = || self.partitions_of(tier).map(|(source, partition)| (source.partition, partition));
+        let transaction_overdue =
+            self.transactions.open.as_ref().is_some_and(|&(since, _)| tick >= since + OVERDUE);
+        Some(if !state.group.is_joined() {
+            "is not in its consumer group".to_owned()
+        } else if state.forbidden.is_some_and(|(at, _)| tick < at + 2 * READ_RETRY) {
+            "may not be read".to_owned()
+        } else if let Some((number, partition)) = partitions().find(|(_, it)| it.damaged.is_some()) {
+            let offset = partition.ledger.position();
+            format!(
+                "has a damaged batch in partition {number} at offset {offset}; restore it from a replica or delete it, as the runbook says under RetryRouterDamagedBatch"
+            )
+        } else if state.group.is_unsure(tick) {
+            "cannot commit, so it is not sure of its consumer group and has stopped".to_owned()
+        } else if tick < state.stuck_until || transaction_overdue || state.group.is_commit_overdue(tick) {
+            "cannot write or commit".to_owned()
+        } else {
+            let (number, _) = partitions().find(|(_, it)| is_behind(it, tier, now))?;
+            format!("is over {} s behind in partition {number}", STALLED.as_secs())
+        })
+    }
+
+    pub fn stats(&self, tier: Tier, clock: Now) -> TierStats {
+        let (mut stats, now) = (TierStats::default(), clock.wall);
+        let Some(state) = self.tiers.get(&tier) else { return stats };
+        let (late, unsure) = (now - Duration::from_secs(1), state.group.is_unsure(clock.tick));
+        stats.unconfirmed = unsure || state.outside_since.is_some_and(|since| clock.tick >= since + STALLED);
+        stats.unserved = self.unassigned(&self.config.names.tier(tier), clock.tick).len();
         for (_, partition) in self.partitions_of(tier) {
             stats.partitions += 1;
             stats.paused += usize::from(partition.paused);
             stats.waiting += partition.waiting();
             stats.overdue = stats.overdue.max(partition.overdue(tier, now));
             stats.overdue_records += partition.due_before(tier, late);
+            stats.damaged += usize::from(partition.damaged.is_some());
+            stats.unserved +=
+                usize::from(unsure || partition.damaged.is_some() || is_behind(partition, tier, clock));
         }
-        let Some(state) = self.tiers.get(&tier) else { return stats };
         let pending = self.pending.iter().filter(|(_, write)| write.source.tier == tier);
-        let pending = pending.map(|(_, write)| write.buffered.release);
+        let aside: Vec<_> = self.partitions_of(tier).flat_map(|(_, it)| it.window.aside()).collect();
+        let pending = pending.map(|(_, write)| write.buffered.release).chain(aside);
         let put_off = state.put_off.range(now.0 / 1000 - 1..).map(|(_, &(due, _))| due);
         let waiting = state.put_off.range(now.0 / 1000 + 1..).filter(|(_, (due, _))| *due < late);
         stats.overdue_records += waiting.map(|(_, (_, count))| count).sum::<u64>()

@@ -3,19 +3,22 @@
 //! A driver feeds it events (`handle_*`), lets it act on the time ([`Core::advance`]) and carries
 //! out its actions. It takes partitions from the tiers' groups (`groups`), reads their records into
 //! windows (`reading`), writes them out when their time comes (`writing`), and commits them only
-//! once they are acknowledged, or in the same transaction (`transacting`).
+//! once they are acknowledged (`written`), or in the same transaction (`transacting`).
 
 mod action;
 mod core;
 mod groups;
 mod health;
+mod loads;
 mod partition;
 mod reading;
+mod rewinds;
 mod topics;
 mod transacting;
 mod window;
 mod writing;
+mod written;
 
 pub use self::core::Core;
 pub use action::*;
-pub use health::{TierStats, Troubles};
+pub use health::{STALLED, TierStats, Troubles};

@@ -1,10 +1,11 @@
 //! One partition of a tier, for as long as one assignment lasts.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::window::Window;
 use crate::kafka::state::Progress;
-use crate::protocol::ledger::{Checkpoint, Ledger};
+use crate::protocol::ledger::{Checkpoint, Ledger, Span};
 use crate::protocol::time::Time;
 use crate::server::engine::config::Tier;
 
@@ -15,6 +16,14 @@ pub struct Partition {
     pub ledger: Ledger,
     pub window: Window,
     pub in_flight: usize,
+    /// The claims of the slow transaction, by offset, which no other transaction may commit.
+    pub slow_claims: BTreeMap<i64, Span>,
+    pub assigned: Time,
+    /// The offset of the last record that this assignment has read.
+    pub last_read: Option<i64>,
+    pub rewind: Option<Rewind>,
+    /// When it last met a batch that it cannot read, if it has not got past that.
+    pub damaged: Option<Time>,
     /// The ledger has changed since it was last committed.
     pub dirty: bool,
     /// A commit or a record has shown where reading stands.
@@ -29,14 +38,27 @@ pub struct Partition {
     backlog: Option<(i64, Time)>,
 }
 
+/// The consumer has gone back by itself, and it is not yet known why.
+#[derive(Clone, Copy, Debug)]
+pub struct Rewind {
+    pub to: i64,
+    /// How many looks in a row have found that the log ends before the position.
+    pub short_looks: u32,
+}
+
 impl Partition {
-    pub fn new(epoch: u64, checkpoint: Option<Checkpoint>) -> Partition {
+    pub fn new(epoch: u64, checkpoint: Option<Checkpoint>, assigned: Time) -> Partition {
         Partition {
             epoch,
             has_start: checkpoint.is_some(),
             ledger: Ledger::new(checkpoint.unwrap_or_default()),
             window: Window::default(),
             in_flight: 0,
+            slow_claims: BTreeMap::new(),
+            assigned,
+            last_read: None,
+            rewind: None,
+            damaged: None,
             dirty: false,
             paused: false,
             read_up_to: Time(0),
@@ -48,6 +70,16 @@ impl Partition {
 
     pub fn progress(&self) -> Progress {
         Progress::of(self.in_flight > 0, self.dirty)
+    }
+
+    /// They did fit a commit when they were made. Since then the records before them may have been aborted,
+    /// or the broker may have refused metadata.
+    pub fn can_commit_slow_claims(&self, takes_metadata: bool) -> bool {
+        self.slow_claims.last_key_value().is_none_or(|(last, _)| {
+            let stored =
+                Checkpoint::decode("", &self.ledger.checkpoint_with_claims(&BTreeMap::new()).encode(""));
+            *last < stored.offset || takes_metadata && stored.finished.iter().any(|run| run.contains(last))
+        })
     }
 
     /// Until when its window is enough, if the unread records all wait the tier's whole delay.

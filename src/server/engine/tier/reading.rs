@@ -25,6 +25,8 @@ const LEAD: Duration = Duration::from_secs(2);
 const STRIDE: Duration = Duration::from_secs(1);
 /// How much further off another partition's records must be for them to give way.
 const MARGIN: Duration = Duration::from_millis(500);
+/// How soon something that could not be read is tried again.
+pub(super) const READ_RETRY: Duration = Duration::from_secs(2);
 
 /// When an unread record could first need attention, less the lead.
 fn needed_at(partition: &Partition, tier: Tier, head_start: Duration) -> Time {
@@ -46,13 +48,13 @@ impl Core {
     pub fn handle_record(&mut self, source: TierPartition, fetched: Fetched, now: Time) {
         let Some(position) = self.position(source) else { return };
         if fetched.offset < position {
-            self.report(Report::Truncated { source, offset: fetched.offset });
-            self.restart(source, Some(Checkpoint { offset: fetched.offset, ..Checkpoint::default() }));
+            return self.handle_old_offset(source, &fetched);
         }
         let transactional = self.is_transactional();
         let Some(partition) = self.partitions.get_mut(&source) else { return };
         let entry @ Entry { time: entered, .. } = Entry::of(&fetched, source.tier, source.partition, now);
         partition.read_up_to = entered;
+        (partition.last_read, partition.rewind, partition.damaged) = (Some(fetched.offset), None, None);
         // The first commit is what later shows whether retention took anything.
         partition.dirty |= !std::mem::replace(&mut partition.has_start, true);
         match partition.ledger.read(fetched.offset, fetched.timestamp) {
@@ -90,7 +92,17 @@ impl Core {
         if let Some(partition) = self.partitions.get_mut(&source)
             && !partition.paused
         {
+            partition.rewind.take_if(|_| position >= partition.ledger.position());
+            partition.damaged.take_if(|_| position > partition.ledger.position());
             partition.dirty |= partition.ledger.pass(position);
+        }
+    }
+
+    /// The partition's next batch cannot be read. Nothing behind it may be, so it is tried again and again.
+    pub fn handle_damaged(&mut self, source: TierPartition, now: Time) {
+        if self.position(source).is_some() {
+            self.pause(source);
+            self.partitions.entry(source).and_modify(|partition| partition.damaged = Some(now));
         }
     }
 
@@ -103,7 +115,7 @@ impl Core {
         }
         let lost = partition.ledger.unread(start) > 0;
         partition.ledger.skip_to(start);
-        partition.dirty = true;
+        (partition.dirty, partition.damaged) = (true, None);
         if !std::mem::replace(&mut partition.has_start, true) {
             self.report(Report::StartedLate { source, offset: start });
         } else if lost {
@@ -120,7 +132,10 @@ impl Core {
         self.handle_log_start(source, offsets.start);
         if let Some(partition) = self.partitions.get_mut(&source) {
             partition.note_log_end(offsets.end, now);
+            // An empty partition gets a commit too, so that "no commit" is never true of one that has been served.
+            partition.dirty |= !std::mem::replace(&mut partition.has_start, true);
         }
+        self.judge_rewind(source, offsets.end);
     }
 
     pub(super) fn is_short_of_memory(&self) -> bool {
@@ -145,6 +160,7 @@ impl Core {
             } else {
                 continue;
             };
+            let at = partition.damaged.map_or(at, |damaged| at.max(damaged + READ_RETRY));
             if at <= now {
                 partition.paused = false;
                 self.actions.push_back(Action::Resume(source, partition.ledger.position()));
@@ -177,7 +193,7 @@ impl Core {
     pub(super) fn restart(&mut self, source: TierPartition, checkpoint: Option<Checkpoint>) {
         self.forget(source);
         self.epochs += 1;
-        self.partitions.insert(source, Partition::new(self.epochs, checkpoint));
+        self.partitions.insert(source, Partition::new(self.epochs, checkpoint, self.wall));
     }
 
     /// Drops the records with the furthest deadlines until there is room again.

@@ -1,16 +1,19 @@
-//! The topics being written to: how much each has in flight, and which ones to leave alone.
+//! The topics being written to, and which ones to leave alone.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
+use super::loads::Loads;
 use crate::protocol::time::{Now, Tick, Time, doubled};
 use crate::server::engine::catalog::{Catalog, Topic};
 use crate::server::engine::route::{Closed, Destinations};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(16);
+/// Short, because a topic that has failed is tried apart from the others.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(60);
 /// Well inside the grace for a missing origin, so that no record gives up on an old refusal.
 const LONGEST_DENIED_BACKOFF: Duration = Duration::from_secs(4);
 
@@ -18,14 +21,14 @@ const LONGEST_DENIED_BACKOFF: Duration = Duration::from_secs(4);
 pub struct Topics {
     catalog: Arc<Catalog>,
     catalog_read: Now,
-    in_flight: HashMap<Topic, usize>,
+    pub loads: Loads,
     backoffs: HashMap<Topic, Backoff>,
     /// Topics that have failed, or may have, and have not taken a write since.
     isolated: HashSet<Topic>,
 }
 
-/// A topic whose write failed. It gets no more until it has waited and the catalog has been read
-/// again, so that it stays out of the producer that healthy topics share.
+/// A topic whose write failed. It gets no more until it has waited and, if it was missing, the catalog
+/// has been read again.
 #[derive(Debug)]
 struct Backoff {
     why: Closed,
@@ -39,28 +42,14 @@ impl Topics {
     }
 
     pub fn set_catalog(&mut self, catalog: Arc<Catalog>, now: Now) {
-        self.backoffs.retain(|_, backoff| now.tick < backoff.since + 4 * LONGEST_BACKOFF);
+        self.backoffs.retain(|_, backoff| now.tick < backoff.since + FORGOTTEN_AFTER);
         self.isolated.retain(|topic| catalog.get(topic).is_some());
-        self.in_flight.retain(|_, cost| *cost > 0);
+        self.loads.forget_idle(|topic| catalog.get(topic).is_some());
         (self.catalog, self.catalog_read) = (catalog, now);
     }
 
-    pub fn in_flight(&self, topic: &str) -> usize {
-        self.in_flight.get(topic).copied().unwrap_or(0)
-    }
-
-    pub fn begin(&mut self, topic: &Topic, cost: usize) {
-        *self.in_flight.entry(topic.clone()).or_default() += cost;
-    }
-
-    pub fn end(&mut self, topic: &str, cost: usize) {
-        if let Some(in_flight) = self.in_flight.get_mut(topic) {
-            *in_flight -= cost;
-        }
-    }
-
     pub fn is_isolated(&self, topic: &str) -> bool {
-        self.isolated.contains(topic)
+        !self.isolated.is_empty() && self.isolated.contains(topic)
     }
 
     pub fn isolate(&mut self, topic: &Topic) {
@@ -84,15 +73,16 @@ impl Topics {
         self.backoffs.insert(topic.clone(), Backoff { why, since: now, failures });
     }
 
-    /// The topics as one record finds them.
-    pub fn for_record<'a>(&'a self, refused_by: &'a [Topic], now: Tick) -> View<'a> {
-        View { topics: self, refused_by, now, needs_refresh: false.into() }
+    /// The topics as one record finds them. Slow destinations share `room`.
+    pub fn for_record<'a>(&'a self, refused_by: &'a [Topic], room: usize, now: Tick) -> View<'a> {
+        View { topics: self, refused_by, room, now, needs_refresh: false.into() }
     }
 }
 
 pub struct View<'a> {
     topics: &'a Topics,
     refused_by: &'a [Topic],
+    room: usize,
     now: Tick,
     /// A newer catalog might have given another answer.
     pub needs_refresh: std::cell::Cell<bool>,
@@ -103,10 +93,10 @@ impl View<'_> {
         let Topics { catalog, catalog_read, backoffs, .. } = self.topics;
         let (topic, facts) = catalog.get(topic).ok_or(Closed::Missing)?;
         if let Some(backoff) = backoffs.get(topic) {
-            let longest =
-                if backoff.why == Closed::Missing { LONGEST_DENIED_BACKOFF } else { LONGEST_BACKOFF };
+            let missing = backoff.why == Closed::Missing;
+            let longest = if missing { LONGEST_DENIED_BACKOFF } else { LONGEST_BACKOFF };
             let waited = self.now >= backoff.since + doubled(FIRST_BACKOFF, backoff.failures, longest);
-            if !waited || catalog_read.tick <= backoff.since {
+            if !waited || missing && catalog_read.tick <= backoff.since {
                 return Err(backoff.why);
             }
         }
@@ -132,5 +122,9 @@ impl Destinations for View<'_> {
             self.needs_refresh.set(true);
         }
         found
+    }
+
+    fn is_congested(&self, topic: &str, partition: usize) -> bool {
+        self.topics.loads.is_congested(topic, partition, self.room)
     }
 }

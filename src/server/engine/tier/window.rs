@@ -47,13 +47,14 @@ impl Buffered {
     }
 }
 
-/// Each record is either timed or ready. Ready ones leave in offset order.
+/// Each record is timed, ready, or aside until it is recalled. Ready ones leave in offset order.
 #[derive(Debug, Default)]
 pub struct Window {
     records: BTreeMap<i64, Box<Buffered>>,
     /// With each record's cost.
     timers: BTreeMap<(Time, i64), usize>,
     ready: BTreeSet<i64>,
+    aside: BTreeSet<i64>,
     cost: usize,
     ready_cost: usize,
 }
@@ -102,6 +103,24 @@ impl Window {
         Some(buffered)
     }
 
+    /// Lets the records behind the first ready one pass it.
+    pub fn set_first_aside(&mut self) {
+        if let Some(offset) = self.ready.pop_first() {
+            self.ready_cost -= self.records[&offset].cost;
+            self.aside.insert(offset);
+        }
+    }
+
+    pub fn recall(&mut self) {
+        self.ready_cost += self.aside.iter().map(|offset| self.records[offset].cost).sum::<usize>();
+        self.ready.extend(std::mem::take(&mut self.aside));
+    }
+
+    /// When each record that is aside should have left.
+    pub fn aside(&self) -> impl Iterator<Item = Time> + Clone {
+        self.aside.iter().map(|offset| self.records[offset].release)
+    }
+
     pub fn last(&self) -> Option<&Buffered> {
         self.records.last_key_value().map(|(_, buffered)| buffered.as_ref())
     }
@@ -109,6 +128,7 @@ impl Window {
     pub fn take_last(&mut self) -> Option<Box<Buffered>> {
         let (offset, buffered) = self.records.pop_last()?;
         self.timers.remove(&(buffered.wake, offset));
+        self.aside.remove(&offset);
         if self.ready.remove(&offset) {
             self.ready_cost -= buffered.cost;
         }

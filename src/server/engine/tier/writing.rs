@@ -1,15 +1,15 @@
-//! Releasing records when their time comes, and what follows from each write's outcome.
+//! Releasing records when their time comes.
 
 use std::time::Duration;
 
 use super::core::PendingWrite;
+use super::loads::SLOW;
 use super::window::Buffered;
 use super::{Action, Core, Report, TierPartition, Write};
-use crate::kafka::state::{BATCH_BYTES, ErrorClass, ProducerKind};
-use crate::protocol::headers::{Cause, Hold};
+use crate::kafka::state::{BATCH_BYTES, ProducerKind};
+use crate::protocol::headers::Hold;
 use crate::protocol::time::{Now, Tick, Time};
-use crate::server::engine::catalog::Topic;
-use crate::server::engine::route::{Closed, Move, Step};
+use crate::server::engine::route::{Closed, Step};
 
 /// The most that is in flight to one topic, if `memory` allows.
 const MAX_IN_FLIGHT: usize = 4 << 20;
@@ -17,12 +17,14 @@ const MAX_IN_FLIGHT: usize = 4 << 20;
 const STUCK_RETRY: Duration = Duration::from_secs(1);
 /// The same for one that they all refused, which only an operator can change.
 const REFUSED_RETRY: Duration = Duration::from_secs(30);
+/// How often the writes to a full topic are searched for slow ones.
+const SEARCH_INTERVAL: Duration = Duration::from_millis(100);
 
 enum Released {
     One,
     /// Nothing is due, or the ledger has no room for it yet.
     Idle,
-    /// A destination has all it may have in flight, or the next transaction must be waited for.
+    /// A topic has all it may have in flight, or a commit must be waited for.
     Blocked,
 }
 
@@ -30,6 +32,13 @@ impl Core {
     /// Writes what is due, and says when the next record will be.
     pub(super) fn release_due(&mut self, now: Now) -> Option<Time> {
         self.tiers.values_mut().for_each(|state| state.backlog = 0);
+        if self.is_short_of_memory() && !self.pending.is_empty() {
+            self.find_slow(None, now.tick);
+        }
+        if std::mem::take(&mut self.recall) {
+            self.topics.loads.recall();
+            self.partitions.values_mut().for_each(|partition| partition.window.recall());
+        }
         let mut due: Vec<TierPartition> = Vec::new();
         for (&source, partition) in &mut self.partitions {
             due.extend(partition.window.first_ready(now.wall).map(|_| source));
@@ -52,7 +61,8 @@ impl Core {
             }
         }
         self.turn = turn.or(self.turn);
-        self.partitions.values().filter_map(|partition| partition.window.next_wake()).min()
+        let search = (now.tick < self.next_search).then(|| now.wall + self.next_search.since(now.tick));
+        self.partitions.values().filter_map(|partition| partition.window.next_wake()).chain(search).min()
     }
 
     pub(super) fn max_in_flight(&self) -> usize {
@@ -60,19 +70,20 @@ impl Core {
     }
 
     fn release_one(&mut self, source: TierPartition, now: Now) -> Released {
-        let busy = self.awaits_transaction(now.tick);
+        let (busy, room) = (self.awaits_transaction(now.tick), self.max_in_flight());
         let (Some(partition), Some(tier)) = (self.partitions.get_mut(&source), self.tiers.get(&source.tier))
         else {
             return Released::Idle;
         };
         let Some(buffered) = partition.window.first_ready(now.wall) else { return Released::Idle };
-        if !partition.ledger.may_claim(&buffered.span, tier.group.takes_metadata()) {
+        let sets_fit = tier.group.takes_metadata();
+        if !partition.ledger.may_claim(&buffered.span, sets_fit) {
             return Released::Idle;
         }
-        if busy {
+        if busy || !tier.group.may_work(now.tick) {
             return Released::Blocked;
         }
-        let destinations = self.topics.for_record(&buffered.refused_by, now.tick);
+        let destinations = self.topics.for_record(&buffered.refused_by, room, now.tick);
         let step = buffered.routed.next_step(
             source.partition,
             buffered.release,
@@ -82,53 +93,90 @@ impl Core {
             now.wall,
         );
         self.catalog_wanted |= destinations.needs_refresh.get();
-        if let Ok(Step { topic, .. }) = &step
-            && (self.topics.in_flight(topic) >= self.max_in_flight() || !self.fits_transaction(topic))
-        {
+        let cost = buffered.cost;
+        let may_pass_slow =
+            partition.ledger.may_claim_without(&buffered.span, sets_fit, &partition.slow_claims);
+        let step = match step {
+            Ok(step) => step,
+            Err(closed) => {
+                let buffered = partition.window.take_first_ready().expect("it is ready");
+                self.keep_for_retry(source, buffered, closed, now);
+                return Released::One;
+            }
+        };
+        // What is in flight cannot be dropped to make room.
+        let in_flight = self.topics.loads.in_flight;
+        let fits = in_flight == 0 || in_flight + cost <= self.config.memory;
+        if !fits || self.topics.loads.is_congested(&step.topic, step.partition, room) {
             return Released::Blocked;
         }
-        let transactional = self.is_transactional();
-        let Some(partition) = self.partitions.get_mut(&source) else { return Released::Idle };
-        let Some(buffered) = partition.window.take_first_ready() else { return Released::Idle };
-        match step {
-            Ok(step) => {
-                partition.ledger.claim(buffered.span.clone());
-                partition.in_flight += 1;
-                partition.dirty |= transactional;
-                let epoch = partition.epoch;
-                self.start_write(source, epoch, buffered, step, now.tick);
-            }
-            Err(closed) => self.keep_for_retry(source, buffered, closed, now),
+        if self.topics.is_isolated(&step.topic) {
+            self.topics.loads.set_slow(&step, true);
+        }
+        let load = self.topics.loads.of(&step.topic, step.partition);
+        // Two producers would not keep its records in order.
+        let changes_producer = load.in_flight > 0 && load.in_flight_slow != load.slow;
+        if load.aside > 0 || changes_producer || load.slow && !self.fits_slow_transaction(&step.topic) {
+            self.topics.loads.set_aside(&step, cost);
+            self.partitions.entry(source).and_modify(|partition| partition.window.set_first_aside());
+        } else if !load.slow && self.topics.loads.is_full(&step.topic, room) {
+            return if self.find_slow(Some(&step.topic), now.tick) {
+                Released::One
+            } else {
+                Released::Blocked
+            };
+        } else if load.slow || may_pass_slow {
+            self.start_write(source, step, load.slow, now.tick);
+        } else {
+            return Released::Idle;
         }
         Released::One
     }
 
-    fn start_write(
-        &mut self,
-        source: TierPartition,
-        epoch: u64,
-        buffered: Box<Buffered>,
-        step: Step,
-        sent: Tick,
-    ) {
+    /// A destination may be slow long before its first answer says so. Looks in one topic or in all, and
+    /// returns whether it found any.
+    fn find_slow(&mut self, topic: Option<&str>, now: Tick) -> bool {
+        if now < self.next_search || self.is_transactional() {
+            return false;
+        }
+        self.next_search = now + SEARCH_INTERVAL;
+        let late = self.pending.iter().map(|(_, write)| write);
+        let late = late.filter(|write| {
+            !write.slow && now > write.sent + SLOW && topic.is_none_or(|topic| *write.step.topic == *topic)
+        });
+        late.map(|write| self.topics.loads.set_slow(&write.step, true)).count() > 0
+    }
+
+    /// Of the partition's first ready record.
+    fn start_write(&mut self, source: TierPartition, step: Step, slow: bool, sent: Tick) {
+        let transactional = self.is_transactional();
+        let Some(partition) = self.partitions.get_mut(&source) else { return };
+        let Some(buffered) = partition.window.take_first_ready() else { return };
+        partition.ledger.claim(buffered.span.clone());
+        partition.in_flight += 1;
+        partition.dirty |= transactional && !slow;
+        if transactional && slow {
+            partition.slow_claims.insert(buffered.offset(), buffered.span.clone());
+        }
+        let epoch = partition.epoch;
         let limit = self.topics.catalog().get(&step.topic).and_then(|(_, facts)| facts.max_bytes);
         let producer = if buffered.alone || limit.is_some_and(|limit| limit < BATCH_BYTES.max(buffered.cost))
         {
             ProducerKind::Alone
-        } else if step.batched {
+        } else if step.batched && !slow {
             ProducerKind::Batched
         } else {
             ProducerKind::Shared
         };
         let (topic, partition, record) =
             (step.topic.clone(), step.partition, buffered.routed.outgoing(&step));
-        self.topics.begin(&topic, buffered.cost);
-        let id = self.pending.insert(PendingWrite { source, buffered, epoch, step, producer, sent });
-        let write = Write { id, source, producer, topic, partition, record };
-        if self.is_transactional() {
-            self.transactions.writes.push(write);
-        } else {
-            self.actions.push_back(Action::Write(write));
+        self.topics.loads.begin(&step, buffered.cost, slow);
+        let id = self.pending.insert(PendingWrite { source, buffered, epoch, step, producer, slow, sent });
+        let write = Write { id, source, producer, slow, topic, partition, record };
+        match (transactional, slow) {
+            (false, _) => self.actions.push_back(Action::Write(write)),
+            (true, false) => self.transactions.writes.push(write),
+            (true, true) => self.transactions.slow_writes.push(write),
         }
     }
 
@@ -160,7 +208,7 @@ impl Core {
     }
 
     /// Keeps a record in the overdue figure while it is out of sight.
-    fn note_put_off(&mut self, source: TierPartition, due: Time, until: Time, now: Time) {
+    pub(super) fn note_put_off(&mut self, source: TierPartition, due: Time, until: Time, now: Time) {
         let Some(put_off) = self.tiers.get_mut(&source.tier).map(|state| &mut state.put_off) else { return };
         while put_off.first_key_value().is_some_and(|(&second, _)| second < now.0 / 1000 - 1) {
             put_off.pop_first();
@@ -173,74 +221,7 @@ impl Core {
     /// Whether anything is held up until writes are acknowledged.
     pub fn awaits_writes(&self) -> bool {
         self.is_short_of_memory()
+            || self.partitions.values().any(|partition| partition.window.aside().next().is_some())
             || self.tiers.values().any(|state| state.backlog > 0 || state.group.is_draining())
-    }
-
-    /// The topic that a write in flight is for.
-    pub fn destination(&self, id: usize) -> Option<&Topic> {
-        self.pending.get(id).map(|write| &write.step.topic)
-    }
-
-    /// The offset that a write in flight comes from.
-    #[cfg(test)]
-    pub fn offset_of(&self, id: usize) -> Option<i64> {
-        self.pending.get(id).map(|write| write.buffered.offset())
-    }
-
-    pub fn handle_written(&mut self, id: usize, outcome: Result<(), ErrorClass>, now: Now) {
-        let Some(mut write) = self.pending.try_remove(id) else { return };
-        self.topics.end(&write.step.topic, write.buffered.cost);
-        match outcome {
-            Ok(()) => self.topics.succeeded(&write.step.topic),
-            Err(failure) => self.note_failure(&mut write, failure, now),
-        }
-        let transactional = self.is_transactional();
-        let PendingWrite { source, buffered, epoch, step, .. } = write;
-        self.memory_used -= buffered.cost;
-        if let Some(partition) = self.partitions.get_mut(&source).filter(|partition| partition.epoch == epoch)
-        {
-            partition.in_flight -= 1;
-            if outcome.is_err() {
-                partition.ledger.unclaim(buffered.span.clone());
-                if !partition.draining {
-                    self.memory_used += buffered.cost;
-                    partition.window.insert(buffered);
-                }
-                return;
-            }
-            partition.ledger.finish(buffered.span.clone());
-            partition.dirty |= !transactional;
-        }
-        if outcome.is_ok() {
-            let (offset, routed) = (buffered.offset(), buffered.routed);
-            if step.kind == Move::Defer {
-                self.note_put_off(source, routed.note.due, routed.note.ready_at(), now.wall);
-            }
-            let catalog = self.topics.catalog();
-            let origin_exists = routed.origin.as_ref().is_some_and(|origin| catalog.get(origin).is_some());
-            self.report(Report::Written { source, offset, step, routed, origin_exists });
-        }
-    }
-
-    /// Changes what the next try will do.
-    fn note_failure(&mut self, write: &mut PendingWrite, failure: ErrorClass, now: Now) {
-        let PendingWrite { buffered, step, .. } = write;
-        match failure {
-            ErrorClass::Refused if write.producer != ProducerKind::Alone => buffered.alone = true,
-            ErrorClass::Refused if step.kind == Move::Deliver => {
-                let detail = format!(
-                    "{} refused the record as too large or invalid; check its max.message.bytes, and that the record has a key if it is compacted.",
-                    step.topic
-                );
-                buffered.routed.dead_letter(Cause::Undeliverable, &detail, now.wall);
-            }
-            ErrorClass::Refused => buffered.refused_by.push(step.topic.clone()),
-            ErrorClass::Aborted => {}
-            ErrorClass::Implicated => self.topics.isolate(&step.topic),
-            ErrorClass::Missing | ErrorClass::Forbidden => {
-                self.topics.back_off(&step.topic, Closed::Missing, write.sent, now.tick)
-            }
-            _ => self.topics.back_off(&step.topic, Closed::Unavailable, write.sent, now.tick),
-        }
     }
 }

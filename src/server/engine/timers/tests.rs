@@ -21,7 +21,12 @@ struct TimerLeader {
 impl TimerLeader {
     fn new() -> TimerLeader {
         let file = "levels = [\"5s\", \"30s\"]\norigins = [\"orders\", \"refunds\"]\nmax_timers = 2";
-        let facts = TopicFacts { writable: vec![true], max_bytes: Some(5000), compacted: false };
+        let facts = TopicFacts {
+            writable: vec![true],
+            max_bytes: Some(5000),
+            compacted: false,
+            other_routers: false,
+        };
         let catalog = ["retry_5s", "retry_30s", "retry_timers"].map(|name| (name.into(), facts.clone()));
         let config = Config::parse(file, &|_| None).unwrap();
         TimerLeader {

@@ -111,15 +111,23 @@ impl<'a> Archiver<'a> {
             reached.extend((known != Some(from)).then_some((partition, from)));
             unread.extend((from < log.end).then_some((partition, from..log.end)));
         }
+        if !reached.is_empty() {
+            store(Batch::default(), reached)?;
+        }
         if missed > 0 {
-            store(Batch::default(), take(&mut reached))?;
             warn!(topic = topic.name, count = missed, "dead letters were deleted before they were archived");
             (self.count)(0, missed);
         }
-        let mut batch = Batch::default();
-        if !unread.is_empty() {
-            for read in self.cluster.reader(&topic.name)?.scan(unread)? {
-                match read? {
+        if unread.is_empty() {
+            return Ok(());
+        }
+        let reader = self.cluster.reader(&topic.name)?;
+        let mut scan = |unread| -> anyhow::Result<()> {
+            let (mut batch, mut reached, mut failure) = (Batch::default(), BTreeMap::new(), None);
+            for read in
+                reader.scan(unread)?.map_while(|read| read.map_err(|error| failure = Some(error)).ok())
+            {
+                match read {
                     Read::End(partition, position) => {
                         reached.extend(position.map(|position| (partition, position)))
                     }
@@ -131,11 +139,19 @@ impl<'a> Archiver<'a> {
                     }
                 }
             }
+            if !reached.is_empty() {
+                store(batch, reached)?;
+            }
+            failure.map_or(Ok(()), |error| Err(error.into()))
+        };
+        match scan(unread.clone()) {
+            // The error does not say which partition has the batch, and the others must go on.
+            Err(error) if unread.len() > 1 && error.downcast_ref().is_some_and(kafka::Error::is_damage) => {
+                let outcomes: Vec<_> = unread.into_iter().map(|one| scan([one].into())).collect();
+                outcomes.into_iter().collect()
+            }
+            outcome => outcome,
         }
-        if !reached.is_empty() {
-            store(batch, reached)?;
-        }
-        Ok(())
     }
 }
 

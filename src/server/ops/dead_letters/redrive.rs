@@ -156,7 +156,7 @@ impl Sender {
             unsent
                 .iter()
                 .zip(writer.write_each(&outgoing))
-                .for_each(|(&index, answer)| errors[index] = answer.err());
+                .for_each(|(&index, (answer, _))| errors[index] = answer.err());
             unsent.retain(|&index| {
                 errors[index].as_ref().is_some_and(|error| error.class == ErrorClass::Refused)
             });

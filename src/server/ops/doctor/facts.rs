@@ -125,13 +125,13 @@ fn stamp(
     config: &Config,
     settings: &Settings,
 ) -> Result<Vec<[Time; 3]>, kafka::Error> {
-    let id = config.names.transactional_id(fastrand::u64(..), 0);
+    let id = config.names.transactional_id(&format!("{:016x}", fastrand::u64(..)), 0);
     let writer = Writer::open(&settings.router_producer(ProducerKind::Shared, Some(&id)), None)?;
     let failed = |error| kafka::Error::request("write to the tiers", error);
     writer.begin().map_err(failed)?;
     let stamp = |&(topic, partition)| {
         let sent = clock::wall();
-        let stamped = writer.write_each(&[(topic, Some(partition), &Record::new(None, None, 0))]).remove(0);
+        let stamped = writer.write_each(&[(topic, Some(partition), &Record::new(None, None, 0))]).remove(0).0;
         Ok([sent, stamped.map_err(failed)?, clock::wall()])
     };
     let stamps = partitions.iter().map(stamp).collect();

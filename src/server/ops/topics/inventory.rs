@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::kafka;
 use crate::kafka::router::{Cluster, PartitionState, TopicSettings};
 use crate::server::engine::catalog::{Catalog, TopicFacts};
-use crate::server::engine::config::{Config, Tier};
+use crate::server::engine::config::{Config, Names, Tier};
 
 pub const TIMESTAMP_TYPE: &str = "message.timestamp.type";
 pub const CLEANUP_POLICY: &str = "cleanup.policy";
@@ -27,6 +27,8 @@ pub struct TopicState {
     pub partitions: Vec<PartitionState>,
     /// `None` if this principal may not read them.
     pub settings: Option<TopicSettings>,
+    /// It belongs to routers with another prefix.
+    pub other_routers: bool,
 }
 
 impl Inventory {
@@ -37,6 +39,8 @@ impl Inventory {
     /// Reads every topic's partitions again, but only the settings that are not known yet.
     pub fn refreshed(&self, cluster: &Cluster, config: &Config) -> Result<Inventory, kafka::Error> {
         let mut layout = cluster.layout()?;
+        let pauses: BTreeSet<_> =
+            layout.topics.keys().filter(|it| it.ends_with("_pauses")).cloned().collect();
         let is_origin = |name: &str| config.origins.allows(name, false).is_ok();
         layout.topics.retain(|name, _| match config.names.origin_of(name) {
             // Other teams' dead-letter topics are named alike.
@@ -49,7 +53,14 @@ impl Inventory {
         let mut read = cluster.topic_settings(&unknown)?;
         let topics = layout.topics.into_iter().map(|(name, partitions)| {
             let settings = read.remove(&name).or_else(|| known(&name).cloned());
-            (name, TopicState { partitions, settings })
+            let mut topic = TopicState { partitions, settings, other_routers: false };
+            // A name alone, such as `metrics_5m`, proves nothing.
+            let owner = Names::of_owner(&name).filter(|owner| owner.prefix != config.names.prefix);
+            topic.other_routers = owner.is_some_and(|owner| {
+                let waits = owner.tier_of(&name).is_some() || name == owner.timers();
+                pauses.contains(&owner.pauses()) || waits && topic.stamps_records() == Some(true)
+            });
+            (name, topic)
         });
         Ok(Inventory { brokers: layout.brokers, topics: topics.collect() })
     }
@@ -110,6 +121,7 @@ impl TopicState {
         TopicFacts {
             writable: self.partitions.iter().map(writable).collect(),
             compacted: self.is_compacted(),
+            other_routers: self.other_routers,
             max_bytes: self.number(MAX_MESSAGE_BYTES),
         }
     }

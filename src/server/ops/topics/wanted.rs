@@ -48,16 +48,15 @@ pub fn wanted(config: &Config, inventory: Option<&Inventory>) -> Vec<Wanted> {
         .map(|(_, tier)| tier.replication());
     let brokers = tiers.chain([inventory.map_or(3, |found| found.brokers.len())]).max().unwrap_or(3);
     let replication = config.topics.replication.unwrap_or(brokers.clamp(1, 3));
-    let limits = |room: usize, which: &dyn Fn(&str, bool) -> bool| {
-        let chosen = existing().filter(|(name, topic)| which(name, topic.is_compacted()));
+    let limits = |room: usize, which: &dyn Fn(&str) -> bool| {
+        let chosen = existing().filter(|(name, _)| which(name));
         let largest = chosen.filter_map(|(_, topic)| topic.number::<usize>(MAX_MESSAGE_BYTES)).max();
         largest.unwrap_or(0).max(room).saturating_add(HEADER_ROOM).min(i32::MAX as usize)
     };
-    let is_origin =
-        |name: &str, compacted| !config.names.is_own(name) && config.origins.allows(name, compacted).is_ok();
-    let tier_bytes = limits(DEFAULT_MAX_BYTES, &is_origin);
+    let catalog = inventory.map(Inventory::catalog).unwrap_or_default();
+    let tier_bytes = limits(DEFAULT_MAX_BYTES, &|name| config.allows(name, &catalog).is_ok());
     // Whatever a tier has taken, a dead-letter topic must take too.
-    let dead_bytes = limits(tier_bytes, &|name, _| config.names.tier_of(name).is_some());
+    let dead_bytes = limits(tier_bytes, &|name| config.names.tier_of(name).is_some());
 
     let topic = |name: String,
                  partitions: usize,

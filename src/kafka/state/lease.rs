@@ -1,0 +1,111 @@
+//! How long a consumer may count on its partitions, and how much it may do that is not committed.
+#![cfg_attr(not(feature = "server"), allow(dead_code))]
+
+use std::time::Duration;
+
+use crate::protocol::time::Tick;
+
+/// How often a consumer commits all its partitions, changed or not. That also corrects a commit that arrived late.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
+/// Commits are late if none has succeeded for this long, which is two of their intervals.
+const COMMITS_LATE: Duration = Duration::from_millis(500);
+/// How many records may be uncommitted while commits are late. Light traffic so flows on through a short outage.
+const MAX_UNCOMMITTED: u64 = 200;
+
+#[derive(Debug, Default)]
+pub struct Lease {
+    session: Duration,
+    /// When the group last certainly had this member. An answer may have waited long, so this counts from its request.
+    confirmed: Tick,
+    /// When the news of that came.
+    heard: Tick,
+    next_renewal: Tick,
+    uncommitted: u64,
+    /// When the last commit was sent, and how many records it covers.
+    sent: (Tick, u64),
+}
+
+impl Lease {
+    /// A group drops no member sooner than `session` after it last heard from it.
+    pub fn new(session: Duration) -> Lease {
+        Lease { session, ..Lease::default() }
+    }
+
+    pub fn handle_assignment(&mut self, now: Tick) {
+        (self.confirmed, self.next_renewal) = (now, now + self.interval());
+    }
+
+    pub fn handle_work(&mut self) {
+        self.uncommitted += 1;
+    }
+
+    pub fn handle_commit_sent(&mut self, now: Tick) {
+        self.sent = (now, self.uncommitted);
+    }
+
+    pub fn handle_committed(&mut self, now: Tick) {
+        (self.confirmed, self.heard) = (self.confirmed.max(self.sent.0), now);
+        self.uncommitted -= std::mem::take(&mut self.sent.1);
+    }
+
+    /// Whether it is time to commit for the lease's own sake.
+    pub fn take_renewal(&mut self, now: Tick) -> bool {
+        let due = now >= self.next_renewal;
+        if due {
+            self.next_renewal = now + self.interval();
+        }
+        due
+    }
+
+    pub fn next_renewal(&self) -> Tick {
+        self.next_renewal
+    }
+
+    pub fn has_expired(&self, now: Tick) -> bool {
+        now >= self.confirmed + self.session
+    }
+
+    pub fn allows_work(&self, now: Tick) -> bool {
+        !self.has_expired(now) && (self.uncommitted < MAX_UNCOMMITTED || now < self.heard + COMMITS_LATE)
+    }
+
+    fn interval(&self) -> Duration {
+        RENEWAL_INTERVAL.min(self.session / 3)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(ms: u64) -> Tick {
+        Tick(Duration::from_millis(ms))
+    }
+
+    fn committed_at_zero() -> Lease {
+        let mut lease = Lease::new(Duration::from_secs(10));
+        lease.handle_commit_sent(at(0));
+        lease.handle_committed(at(0));
+        lease
+    }
+
+    #[test]
+    fn work_stops_once_commits_are_late_and_much_is_uncommitted() {
+        let mut lease = committed_at_zero();
+        (1..MAX_UNCOMMITTED).for_each(|_| lease.handle_work());
+        assert!(lease.allows_work(at(9999)));
+        lease.handle_work();
+        assert_eq!([499, 500].map(|ms| lease.allows_work(at(ms))), [true, false]);
+        lease.handle_commit_sent(at(600));
+        lease.handle_committed(at(3000));
+        assert!(lease.allows_work(at(5000)));
+    }
+
+    #[test]
+    fn an_answer_that_waited_out_a_freeze_renews_nothing() {
+        let mut lease = committed_at_zero();
+        lease.handle_commit_sent(at(1000));
+        lease.handle_committed(at(11_000));
+        assert!(!lease.allows_work(at(11_000)));
+    }
+}

@@ -1,0 +1,58 @@
+//! Routers with lasting names.
+
+use crate::support::*;
+
+const NAMED: [&str; 2] = ["--instance", "router-0"];
+
+#[test]
+fn restarted_under_its_name_a_router_ends_its_transaction_and_waits_for_no_session() {
+    let deployment = Deployment::new("500ms").with_timers(EXACTLY_ONCE);
+    let (router, proxy) = deployment.start_behind_proxy(&NAMED);
+    deployment.hand_over([deployment.failure("before")]);
+    deployment.delivered(1);
+    let end = proxy.hold(Api::EndTxn, &["router-0"], Holding::All);
+    wait_until("an open transaction", || end.has_caught());
+    drop(router);
+
+    deployment.hand_over([deployment.failure("after")]);
+    deployment.set_timers([deployment.timer("id", "timer", 0)]);
+    let (started, _router) = (now_ms(), deployment.spawn_with(&NAMED));
+    let arrived = deployment.delivered(3);
+    assert_eq!(sorted_ids(&arrived), ["after", "before", "timer"]);
+    // Without the name, the transaction would last 8 s and the session 10 s.
+    assert!(arrived.iter().all(|record| record.time() < started + 7000));
+
+    deployment.kafka.grow(&deployment.entry, 4);
+    deployment.kafka.writer(&[]).write(&deployment.entry, [deployment.failure("new partition").on(3)]);
+    deployment.delivered(4);
+}
+
+#[test]
+fn a_named_router_leaves_its_groups_when_it_stops() {
+    let deployment = Deployment::new("1s 2s").with_timers("");
+    deployment.spawn_with(&NAMED).ready().stop();
+    for group in [&deployment.entry, &deployment.tier("2s"), &deployment.timers()] {
+        assert_eq!(deployment.kafka.members(group), 0);
+    }
+}
+
+#[test]
+fn of_two_routers_with_one_name_the_first_exits_and_nothing_is_lost_or_repeated() {
+    let deployment = Deployment::new("1s 3s");
+    deployment.configure(EXACTLY_ONCE);
+    let mut first = deployment.spawn_with(&NAMED).ready();
+    let sent = deployment.hand_over((0..500).map(|n| deployment.scheduled(n, n * 10)));
+    deployment.kafka.expect(&deployment.origin, 20);
+    let _second = deployment.spawn_with(&NAMED);
+    assert_eq!(first.exit().code(), Some(2));
+    assert!(first.log().contains("under the same instance name"), "{}", first.log());
+    assert_eq!(sorted_ids(&deployment.delivered(500)), sorted_ids(&sent));
+}
+
+#[test]
+fn in_a_kip_848_group_a_restarted_router_is_not_refused_for_its_name() {
+    let deployment = Deployment::new("500ms");
+    deployment.configure(&[EXACTLY_ONCE, "kafka.group.protocol = \"consumer\""].join("\n"));
+    drop(deployment.spawn_with(&NAMED).ready());
+    deployment.spawn_with(&NAMED).ready().stop();
+}

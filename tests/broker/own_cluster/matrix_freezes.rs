@@ -1,0 +1,74 @@
+//! Brokers that take connections and answer nothing. Each freeze must outlast a broker's session, so these are slow.
+
+use std::time::Duration;
+
+use super::*;
+
+#[test]
+fn with_one_broker_of_three_frozen_routers_flow_soon_after_kafka_has_moved_its_leaders() {
+    let own = OwnCluster::up(3, "", &[]);
+    let runs = ["", EXACTLY_ONCE].map(|guarantee| {
+        let deployment = own.deployment("1s").with_topics(3, &[]);
+        deployment.configure(guarantee);
+        let router = deployment.start();
+        deployment.hand_over((0..30).map(|n| deployment.failure(format!("warm {n}"))));
+        deployment.delivered(30);
+        (deployment, router)
+    });
+    for (deployment, _) in &runs {
+        deployment.hand_over((0..300).map(|n| deployment.scheduled(n, n * 100)));
+    }
+    let (kafka, entry) = (&runs[0].0.kafka, &runs[0].0.entry);
+    let frozen = kafka.coordinator(entry);
+    let other = own.cluster.brokers.split(',').nth(frozen as usize % 3).unwrap();
+    own.cluster.signal("STOP", frozen);
+    // A new client each time, which has only the broker that it starts with.
+    wait_until("the leaders to move", || Kafka::at(other, &[]).coordinator(entry) != frozen);
+    let recovered = now_ms();
+
+    let kafka = Kafka::at(other, &[]);
+    let writer = kafka.writer(&[]);
+    let sent = runs.each_ref().map(|(deployment, _)| {
+        let probes = (0..9)
+            .map(|n| deployment.scheduled(format!("probe {n}"), 0).with("origin_partition", n / 3).on(n % 3));
+        writer.write(&deployment.entry, probes)
+    });
+    for ((deployment, _), sent) in runs.iter().zip(sent) {
+        let arrived =
+            kafka.read_until(&deployment.origin, |all, _| ids(&sent).iter().all(|id| ids(all).contains(id)));
+        let last = sent.iter().map(|sent| find(&arrived, sent.id()).time()).max().unwrap();
+        println!("every partition flowed {} ms after Kafka's recovery", last - recovered);
+        // A client that stays on the frozen broker takes a minute.
+        assert!(last - recovered < 15_000);
+    }
+}
+
+/// `OUTAGES=100` makes it the long run.
+#[test]
+fn threads_and_descriptors_stay_flat_over_outages() {
+    let own = OwnCluster::up(1, "", &[]);
+    let mut deployment = own.deployment("1s").with_topics(3, &[]);
+    deployment.configure(EXACTLY_ONCE);
+    let mut router = deployment.start();
+    let (outages, mut first) = (std::env::var("OUTAGES").map_or(4, |count| count.parse().unwrap()), None);
+    for outage in 1..=outages {
+        deployment.hand_over((0..200).map(|n| deployment.scheduled(format!("{outage}-{n}"), n * 10)));
+        wait_until("deliveries", || {
+            router.metric("records_total", &["delivered"]) > (outage * 200 - 190) as f64
+        });
+        own.cluster.signal("STOP", 1);
+        std::thread::sleep(Duration::from_secs(12));
+        own.cluster.signal("CONT", 1);
+        wait_until("the router to recover", || router.metric("waiting_records", &[]) == 0.0);
+        router = router.ready();
+        // The test's own clients may have lost the broker.
+        deployment.kafka = Kafka::at(&deployment.brokers, &[]);
+        deployment.writer = deployment.kafka.writer(&[]);
+        assert_eq!(deployment.delivered(outage * 200).len(), outage * 200);
+        println!("after outage {outage}: {:?} threads and descriptors", router.resources());
+        first.get_or_insert(router.resources());
+    }
+    // One producer that stays behind has four threads and six descriptors.
+    let flat = || router.resources().iter().zip(first.unwrap()).all(|(&now, first)| now < first + 4);
+    wait_until("replaced producers to end", flat);
+}

@@ -1,0 +1,214 @@
+//! A relay between clients and one broker, which can cut connections, slow answers and hold requests back.
+//!
+//! It puts its own port into the answers that name the broker, so a client that starts here stays here.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, Weak, mpsc};
+use std::time::{Duration, Instant};
+
+use crate::wait_until;
+
+/// A request's kind, by its number in Kafka's protocol.
+#[derive(Clone, Copy, Debug)]
+pub enum Api {
+    Produce = 0,
+    Fetch = 1,
+    Metadata = 3,
+    OffsetCommit = 8,
+    FindCoordinator = 10,
+    JoinGroup = 11,
+    AddOffsetsToTxn = 25,
+    EndTxn = 26,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holding {
+    /// Every such request, until the release.
+    All,
+    /// The next one.
+    One,
+    /// The next one, while its client is cut off and so sends it again.
+    OneAndCut,
+}
+
+/// Requests that are held back. Dropping it sends them on, late.
+pub struct Held(Arc<Hold>);
+
+struct Hold {
+    api: Api,
+    texts: Vec<String>,
+    holding: Holding,
+    caught: AtomicUsize,
+    released: AtomicBool,
+    sent: AtomicUsize,
+}
+
+#[derive(Default)]
+pub struct Proxy {
+    pub address: String,
+    /// The broker's, and its own.
+    ports: (u16, u16),
+    clients: Mutex<Vec<Weak<TcpStream>>>,
+    /// Requests still reach the broker, and its answers are dropped.
+    drops_answers: AtomicBool,
+    slow: Mutex<Option<(String, Duration)>>,
+    holds: Mutex<Vec<Arc<Hold>>>,
+}
+
+impl Proxy {
+    /// On any free port.
+    pub fn to(broker: &str) -> Arc<Proxy> {
+        Proxy::open(0, broker.rsplit(':').next().unwrap().parse().unwrap())
+    }
+
+    pub fn open(listen: u16, broker: u16) -> Arc<Proxy> {
+        let listener = TcpListener::bind(("127.0.0.1", listen)).unwrap();
+        let own = listener.local_addr().unwrap();
+        let proxy =
+            Arc::new(Proxy { address: own.to_string(), ports: (broker, own.port()), ..Proxy::default() });
+        let relay = proxy.clone();
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let Ok(broker) = TcpStream::connect(("127.0.0.1", broker)) else { continue };
+                let relay = relay.clone();
+                std::thread::spawn(move || relay.serve(Arc::new(client), &broker));
+            }
+        });
+        proxy
+    }
+
+    /// Until the next cut, every write through here has an unknown outcome.
+    pub fn drop_answers(&self) {
+        self.drops_answers.store(true, SeqCst);
+    }
+
+    pub fn cut(&self) {
+        for client in self.clients.lock().unwrap().drain(..).filter_map(|client| client.upgrade()) {
+            client.shutdown(Shutdown::Both).ok();
+        }
+        self.drops_answers.store(false, SeqCst);
+    }
+
+    /// Writes to the topics with `text` in their names take this long. As on a broker, other answers wait behind them.
+    pub fn slow_writes(&self, text: &str, delay: Duration) {
+        *self.slow.lock().unwrap() = Some((text.to_owned(), delay));
+    }
+
+    /// Holds requests that contain one of these texts. Those behind them on their connections wait too.
+    pub fn hold(&self, api: Api, texts: &[&str], holding: Holding) -> Held {
+        let (texts, (caught, released, sent)) =
+            (texts.iter().map(|&it| it.to_owned()).collect(), Default::default());
+        let hold = Arc::new(Hold { api, texts, holding, caught, released, sent });
+        self.holds.lock().unwrap().push(hold.clone());
+        Held(hold)
+    }
+
+    fn serve(&self, client: Arc<TcpStream>, broker: &TcpStream) {
+        self.clients.lock().unwrap().push(Arc::downgrade(&client));
+        [&client, broker].iter().for_each(|stream| drop(stream.set_nodelay(true)));
+        let (asked, awaited) = mpsc::channel();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                self.answers(broker, &client, awaited).ok();
+                client.shutdown(Shutdown::Both).ok();
+            });
+            self.requests(&client, broker, asked).ok();
+            broker.shutdown(Shutdown::Both).ok();
+        });
+    }
+
+    /// Tells `asked` whether each one's answer names the broker, and when it may go back.
+    fn requests(
+        &self,
+        client: &TcpStream,
+        mut broker: &TcpStream,
+        asked: mpsc::Sender<(bool, Instant)>,
+    ) -> io::Result<()> {
+        loop {
+            let request = frame(client)?;
+            let is = |api: Api| request[4..6] == (api as i16).to_be_bytes();
+            // A topic's name is near the start, and a record's bytes are not worth searching.
+            let has = |text: &str| {
+                text.is_empty() || find(&request[..request.len().min(512)], text.as_bytes()).is_some()
+            };
+            let catches = |hold: &&Arc<Hold>| {
+                is(hold.api)
+                    && !hold.released.load(SeqCst)
+                    && hold.texts.iter().any(|text| has(text))
+                    && (hold.caught.fetch_add(1, SeqCst) == 0 || hold.holding == Holding::All)
+            };
+            let hold = self.holds.lock().unwrap().iter().find(catches).cloned();
+            if hold.as_ref().is_some_and(|hold| hold.holding == Holding::OneAndCut) {
+                client.shutdown(Shutdown::Both)?;
+            }
+            while hold.as_ref().is_some_and(|hold| !hold.released.load(SeqCst)) {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            let slow = self.slow.lock().unwrap().clone().filter(|(text, _)| is(Api::Produce) && has(text));
+            let at = Instant::now() + slow.map_or(Duration::ZERO, |(_, delay)| delay);
+            asked.send((is(Api::Metadata) || is(Api::FindCoordinator), at)).ok();
+            broker.write_all(&request)?;
+            if let Some(hold) = hold {
+                // Its client may have gone, and the broker must not see the connection end first.
+                std::thread::sleep(Duration::from_millis(300));
+                hold.sent.fetch_add(1, SeqCst);
+            }
+        }
+    }
+
+    fn answers(
+        &self,
+        broker: &TcpStream,
+        mut client: &TcpStream,
+        awaited: mpsc::Receiver<(bool, Instant)>,
+    ) -> io::Result<()> {
+        let [real, own] = [self.ports.0, self.ports.1]
+            .map(|port| [b"127.0.0.1", &i32::from(port).to_be_bytes()[..]].concat());
+        loop {
+            let mut answer = frame(broker)?;
+            let (names_broker, at) = awaited.recv().map_err(io::Error::other)?;
+            if let Some(start) = names_broker.then(|| find(&answer, &real)).flatten() {
+                answer[start..][..own.len()].copy_from_slice(&own);
+            }
+            std::thread::sleep(at.saturating_duration_since(Instant::now()));
+            if !self.drops_answers.load(SeqCst) {
+                client.write_all(&answer)?;
+            }
+        }
+    }
+}
+
+impl Held {
+    pub fn has_caught(&self) -> bool {
+        self.0.caught.load(SeqCst) > 0
+    }
+
+    /// Returns once the broker has had the request.
+    #[track_caller]
+    pub fn release(self) {
+        self.0.released.store(true, SeqCst);
+        wait_until("the held request to arrive", || self.0.sent.load(SeqCst) > 0);
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.0.released.store(true, SeqCst);
+    }
+}
+
+/// A request or an answer, with its length.
+fn frame(mut stream: &TcpStream) -> io::Result<Vec<u8>> {
+    let mut length = [0; 4];
+    stream.read_exact(&mut length)?;
+    let mut frame = length.to_vec();
+    frame.resize(4 + u32::from_be_bytes(length) as usize, 0);
+    stream.read_exact(&mut frame[4..])?;
+    Ok(frame)
+}
+
+fn find(bytes: &[u8], wanted: &[u8]) -> Option<usize> {
+    bytes.windows(wanted.len()).position(|window| window == wanted)
+}
