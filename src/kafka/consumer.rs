@@ -247,6 +247,11 @@ pub(super) fn list<'a>(offsets: impl IntoIterator<Item = (&'a str, usize, Offset
     list
 }
 
+#[cfg(feature = "server")]
+pub(super) fn only(topic: &str, partition: usize) -> TopicPartitionList {
+    list([(topic, partition, Offset::Invalid)])
+}
+
 fn bare_list(partitions: &[TopicPartition]) -> TopicPartitionList {
     list(partitions.iter().map(|it| (&*it.topic, it.partition, Offset::Invalid)))
 }

@@ -103,16 +103,19 @@ fn an_origin_that_appears_within_the_grace_gets_its_record_with_no_retry_used() 
 }
 
 #[test]
-fn a_record_with_more_headers_than_can_be_read_is_malformed() {
-    let deployment = Deployment::new("500ms");
+fn a_record_with_too_many_headers_is_a_dead_letter_that_names_the_limit() {
+    let deployment = Deployment::new("500ms 2s");
     let _router = deployment.start();
-    let with_headers = |key, count| {
-        let mut record = deployment.failure(key);
-        record.headers.extend(std::iter::repeat_n((b"h".to_vec(), None), count));
+    let with = |key: &str, count: usize| {
+        let mut record = deployment.failure(key).with("retry_count", 1);
+        record.headers.resize(count, (b"h".to_vec(), None));
         record
     };
-    deployment.hand_over([with_headers("many", 99_000), with_headers("too many", 100_001)]);
-    assert!(deployment.delivered(1)[0].headers.len() > 99_000);
-    let dead = deployment.kafka.read(&deployment.shared_dead_letters);
-    assert_eq!((ids(&dead), dead[0].cause()), (vec!["too many"], "malformed"));
+    deployment.hand_over([with("most", 99_980), with("too many", 99_981), with("far too many", 99_999)]);
+    assert!(deployment.delivered(1)[0].headers.len() > 99_980);
+    let dead = deployment.kafka.read(&deployment.dead_letters);
+    assert_eq!(sorted_ids(&dead), ["far too many", "too many"]);
+    assert!(
+        find(&dead, "too many").header("dead_letter_detail").unwrap().contains("more than 99980 headers")
+    );
 }

@@ -268,21 +268,3 @@ fn a_glob_never_matches_the_topics_of_another_prefix() {
     );
     deployment.kafka.expect(&lookalike, 1);
 }
-
-#[test]
-fn a_record_with_too_many_headers_is_a_dead_letter_that_names_the_limit() {
-    let deployment = Deployment::new("500ms 2s");
-    let _router = deployment.start();
-    let with = |key: &str, count: usize| {
-        let mut record = deployment.failure(key).with("retry_count", 1);
-        record.headers.resize(count, (b"h".to_vec(), None));
-        record
-    };
-    deployment.hand_over([with("most", 99_980), with("too many", 99_981), with("far too many", 99_999)]);
-    assert!(deployment.delivered(1)[0].headers.len() > 99_980);
-    let dead = deployment.kafka.read(&deployment.dead_letters);
-    assert_eq!(sorted_ids(&dead), ["far too many", "too many"]);
-    assert!(
-        find(&dead, "too many").header("dead_letter_detail").unwrap().contains("more than 99980 headers")
-    );
-}

@@ -57,17 +57,24 @@ fn records_that_are_never_fetched_show_in_readiness_and_a_metric() {
 #[test]
 fn new_partitions_are_served_within_ten_seconds_or_else_shown() {
     let deployment = Deployment::new("500ms");
-    let (router, proxy) = deployment.start_behind_proxy(&[]);
+    let router = deployment.start();
     deployment.kafka.grow(&deployment.entry, 4);
     let sent = deployment.kafka.writer(&[]).write(&deployment.entry, [deployment.failure("new").on(3)]);
     assert!(deployment.delivered(1)[0].lateness_ms(&sent[0], 500) < 10_000);
 
-    let _joins = proxy.hold(Api::JoinGroup, &[""], Holding::All);
+    router.stop();
+
+    // This one's consumer does not hear of new partitions.
+    deployment.configure(
+        "kafka.topic.metadata.refresh.interval.ms = 300000\nkafka.coordinator.query.interval.ms = 300000",
+    );
+    let router = deployment.start();
     deployment.kafka.grow(&deployment.entry, 5);
-    let grown = Instant::now();
-    router.await_problem("no router has partitions");
-    assert!(grown.elapsed() < SHOWN_WITHIN);
-    assert!(router.metric("unserved_partitions", &[]) >= 1.0);
+    deployment.kafka.writer(&[]).write(&deployment.entry, [deployment.failure("unheard of").on(4)]);
+    let written = Instant::now();
+    router.await_problem("no router is known to serve: 4");
+    assert!(written.elapsed() < SHOWN_WITHIN);
+    router.await_metric("unserved_partitions", &[], |unserved| unserved == 1.0);
 }
 
 #[test]

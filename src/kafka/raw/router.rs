@@ -143,40 +143,29 @@ pub fn alter_topic(
     }
 }
 
-/// The partition numbers that each member of a group has. rdkafka's `fetch_group_list` knows only classic groups.
-pub fn group_members(
-    client: &NativeClient,
-    group: &str,
-    timeout: Duration,
-) -> Result<Vec<Vec<usize>>, String> {
+/// How many members a group has. rdkafka's `fetch_group_list` knows only classic groups.
+pub fn group_members(client: &NativeClient, group: &str, timeout: Duration) -> Result<usize, String> {
     let group = c_string(group)?;
     // SAFETY: librdkafka copies the name; the descriptions are read before their event is destroyed.
     unsafe {
         let request = |queue| {
             sys::rd_kafka_DescribeConsumerGroups(client.ptr(), &mut group.as_ptr(), 1, ptr::null(), queue)
         };
-        let partitions = |member| {
-            let assignment = sys::rd_kafka_MemberDescription_assignment(member);
-            let Some(list) = sys::rd_kafka_MemberAssignment_partitions(assignment).as_ref() else {
-                return Vec::new();
-            };
-            (0..list.cnt as usize).map(|index| (*list.elems.add(index)).partition as usize).collect()
-        };
         ask(client, timeout, request, |event| {
             let mut count = 0;
             let result = sys::rd_kafka_event_DescribeConsumerGroups_result(event);
             let found = sys::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count);
-            let Some(group) = (count > 0).then(|| *found) else { return Ok(Vec::new()) };
-            let code = sys::rd_kafka_error_code(sys::rd_kafka_ConsumerGroupDescription_error(group));
-            match RDKafkaErrorCode::from(code) {
-                RDKafkaErrorCode::NoError => {
-                    Ok((0..sys::rd_kafka_ConsumerGroupDescription_member_count(group))
-                        .map(|index| partitions(sys::rd_kafka_ConsumerGroupDescription_member(group, index)))
-                        .collect())
+            let members = (0..count).map(|index| *found.add(index)).map(|group| {
+                let code = sys::rd_kafka_error_code(sys::rd_kafka_ConsumerGroupDescription_error(group));
+                match RDKafkaErrorCode::from(code) {
+                    RDKafkaErrorCode::NoError => {
+                        Ok(sys::rd_kafka_ConsumerGroupDescription_member_count(group))
+                    }
+                    RDKafkaErrorCode::GroupIdNotFound => Ok(0),
+                    code => Err(code.to_string()),
                 }
-                RDKafkaErrorCode::GroupIdNotFound => Ok(Vec::new()),
-                code => Err(code.to_string()),
-            }
+            });
+            members.sum()
         })
     }
 }

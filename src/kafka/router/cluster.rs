@@ -129,7 +129,7 @@ impl Cluster {
         Ok(self.partitions(topic)? > 0)
     }
 
-    fn partitions(&self, topic: &str) -> Result<usize, Error> {
+    pub fn partitions(&self, topic: &str) -> Result<usize, Error> {
         let metadata = self.explained(self.client.fetch_metadata(Some(topic), REQUEST_TIMEOUT))?;
         Ok(metadata.topics().iter().map(|found| found.partitions().len()).sum())
     }
@@ -171,20 +171,8 @@ impl Cluster {
         Ok(described.map(|resource| (resource.specifier, settings(resource.entries))).collect())
     }
 
+    /// Not for a running router: librdkafka aborts the process if the group's coordinator comes back after this has timed out.
     pub fn group_members(&self, group: &str) -> Result<usize, Error> {
-        Ok(self.assignments(group)?.len())
-    }
-
-    /// The partitions that no member has, in the group that has the topic's name.
-    pub fn unassigned(&self, topic: &str) -> Result<Vec<usize>, Error> {
-        if self.mock {
-            return Ok(Vec::new());
-        }
-        let (partitions, assigned) = (self.partitions(topic)?, self.assignments(topic)?.concat());
-        Ok((0..partitions).filter(|partition| !assigned.contains(partition)).collect())
-    }
-
-    fn assignments(&self, group: &str) -> Result<Vec<Vec<usize>>, Error> {
         raw::group_members(self.admin.inner().native_client(), group, REQUEST_TIMEOUT)
             .map_err(|reason| Error::request("describe its group", reason))
     }

@@ -10,9 +10,8 @@ use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset};
 
 use super::quiet::Quiet;
-use super::tier_consumer::only;
 use crate::kafka::bootstrap;
-use crate::kafka::consumer::{list, read_commits};
+use crate::kafka::consumer::{list, only, read_commits};
 use crate::kafka::error::{Error, REQUEST_TIMEOUT};
 use crate::kafka::raw::records;
 use crate::kafka::settings::{Settings, create};

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::thread::Thread;
 
 use rdkafka::consumer::Consumer;
-use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, Offset};
 use tokio::sync::oneshot;
 
-use crate::kafka::consumer::{ConsumerEvent, GroupConsumer, list};
+use super::cluster::Cluster;
+use crate::kafka::consumer::{ConsumerEvent, GroupConsumer, list, only};
 use crate::kafka::error::{Error, REQUEST_TIMEOUT};
 use crate::kafka::logs;
 use crate::kafka::raw::fetches::Fetches;
@@ -100,6 +101,36 @@ impl TierConsumer {
             .filter(|_| !self.group.inner.assignment_lost())
     }
 
+    /// A call for another thread, which finds those of the topic's partitions that no router is known to serve.
+    /// A router commits each partition as soon as it has read from it, so these have records and no commit.
+    pub fn find_unserved(
+        &self,
+        own: Vec<usize>,
+    ) -> impl FnOnce(&Cluster) -> Result<Vec<usize>, Error> + use<> {
+        let (consumer, topic) = (Arc::downgrade(&self.group.inner), self.topic.clone());
+        move |cluster| {
+            let others: Vec<_> = (0..cluster.partitions(&topic)?).filter(|it| !own.contains(it)).collect();
+            let Some(consumer) = consumer.upgrade().filter(|_| !others.is_empty()) else {
+                return Ok(Vec::new());
+            };
+            let asked = list(others.iter().map(|&partition| (&*topic, partition, Offset::Invalid)));
+            let lacking: Vec<_> = match consumer.committed_offsets(asked, REQUEST_TIMEOUT) {
+                Ok(found) => {
+                    let lacking = found
+                        .elements()
+                        .into_iter()
+                        .filter(|it| it.error().is_ok() && it.offset() == Offset::Invalid);
+                    lacking.map(|it| (topic.to_string(), it.partition() as usize)).collect()
+                }
+                // As when the request waits behind a join that is never answered.
+                Err(_) => return Ok(others),
+            };
+            drop(consumer);
+            let logs = lacking.iter().zip(cluster.offsets(&lacking)?);
+            Ok(logs.filter(|(_, log)| !log.is_empty()).map(|((_, partition), _)| *partition).collect())
+        }
+    }
+
     pub fn pause(&mut self, partition: usize) {
         self.seeks.remove(&partition);
         // If this fails the core drops the records that still come, and seeks when it resumes.
@@ -134,8 +165,4 @@ impl TierConsumer {
     pub fn log_start(&self, partition: usize) -> Option<i64> {
         log_start(self.group.inner.client().native_client(), &self.topic, partition as i32)
     }
-}
-
-pub(super) fn only(topic: &str, partition: usize) -> TopicPartitionList {
-    list([(topic, partition, Offset::Invalid)])
 }

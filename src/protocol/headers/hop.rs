@@ -96,7 +96,7 @@ impl fmt::Display for HopNote {
             ("missing_since", self.missing_since.map(|time| time.0)),
             ("dead", self.dead.then_some(1)),
             ("paused", (self.hold == Some(Hold::Paused)).then_some(1)),
-            ("slot_ns", interval.map(|interval| interval.as_nanos() as i64)),
+            ("slot_ns", interval.map(|interval| i64::try_from(interval.as_nanos()).unwrap_or(i64::MAX))),
             ("gate", self.at_limiter.then_some(1)),
             ("timer", self.timer),
         ];
@@ -120,6 +120,12 @@ mod tests {
         for bad in ["v2 due=7", "v1", "v1 due=soon", "v1 due", ""] {
             assert!(HopNote::parse(bad.as_bytes()).is_err(), "{bad}");
         }
+    }
+
+    #[test]
+    fn a_slot_past_63_bits_is_written_so_that_it_can_be_read() {
+        let note = HopNote::parse(b"v1 due=180 slot_ns=9279201125549709197").unwrap();
+        assert_eq!(note.to_string(), format!("v1 due=180 slot_ns={}", i64::MAX));
     }
 
     proptest! {

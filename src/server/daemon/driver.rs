@@ -122,9 +122,9 @@ impl Driver {
             Message::SlowWritten => self.core.handle_slow_written(),
             Message::WriterTrouble { slow, trouble } => self.troubles.writers[usize::from(slow)] = trouble,
             Message::Producer(index, producer) => self.writers.replace(index, producer),
-            Message::Unassigned(topics) => {
-                self.metadata.assignments_ended(now.tick);
-                self.core.handle_unassigned(topics, now.tick);
+            Message::Unserved(tiers, asked) => {
+                self.metadata.unserved_ended(now.tick);
+                self.core.handle_unserved(tiers, asked);
             }
             Message::Inventory(config, inventory) => {
                 self.metadata.inventory_ended(inventory.is_err(), now.tick);
@@ -261,7 +261,7 @@ impl Driver {
 
     fn upkeep(&mut self, now: Now) -> anyhow::Result<()> {
         self.next_upkeep = now.tick + UPKEEP_INTERVAL;
-        self.metadata.refresh_due(&self.config, &self.core, self.timers.is_some(), now.tick);
+        self.metadata.refresh_due(&self.config, &self.core, &self.consumers, now.tick);
         self.writers.replace_defective(&self.metadata.cluster.settings, &self.mailbox);
         for (&tier, consumer) in &self.consumers.open {
             // This lets the commit pass transaction markers at the end of a partition.
@@ -288,16 +288,12 @@ impl Driver {
         let MetadataRefresher { inventory, cluster, .. } = &self.metadata;
         let missing = inventory.missing_for_timers(&self.config);
         if self.core.is_stopping() || missing.is_some() {
-            if let Some(timers) = self.timers.take() {
-                self.stopping_timers = Some(timers.stop());
-                self.telemetry.unserved(self.config.names.timers(), 0);
-            }
+            self.stopping_timers = self.timers.take().map(TimerLeader::stop).or(self.stopping_timers.take());
             return Ok(missing
                 .filter(|_| self.config.max_timers > 0)
                 .map(|name| format!("{name} does not exist")));
         }
-        let (config, topic) = (&self.config, self.config.names.timers());
-        self.telemetry.unserved(topic.clone(), self.core.unassigned(&topic, now.tick).len());
+        let config = &self.config;
         let start = || {
             TimerLeader::start(config.clone(), inventory.catalog(), cluster.clone(), self.instance.as_deref())
         };

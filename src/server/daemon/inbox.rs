@@ -8,9 +8,9 @@ use std::thread::Thread;
 
 use crate::kafka::state::RequestError;
 use crate::kafka::{self, Producer};
-use crate::protocol::time::Time;
+use crate::protocol::time::{Tick, Time};
 use crate::server::engine::catalog::Topic;
-use crate::server::engine::config::Config;
+use crate::server::engine::config::{Config, Tier};
 use crate::server::engine::tier::TierPartition;
 use crate::server::engine::transactor::Outcome;
 use crate::server::ops::topics::Inventory;
@@ -28,8 +28,8 @@ pub enum Message {
     },
     /// A new producer for the place of a defective one.
     Producer(usize, Result<Producer, kafka::Error>),
-    /// The topics that have partitions which no router has, with those partitions.
-    Unassigned(Vec<(String, Vec<usize>)>),
+    /// Each tier's partitions that no router is known to serve, and when that was asked.
+    Unserved(Vec<(Tier, Vec<usize>)>, Tick),
     /// With the configuration that it was taken for.
     Inventory(Arc<Config>, Result<Inventory, kafka::Error>),
     Reconfigure(Arc<Config>, Inventory),

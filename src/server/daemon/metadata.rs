@@ -3,7 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_executor::block_on;
+use futures_util::future::join_all;
+
+use super::consumers::Consumers;
 use super::inbox::{Mailbox, Message};
+use crate::kafka::off_thread;
 use crate::kafka::router::Cluster;
 use crate::protocol::time::Tick;
 use crate::server::engine::config::Config;
@@ -25,7 +30,7 @@ pub struct MetadataRefresher {
     inventories: MetadataRequest,
     settings_read: Tick,
     probes: MetadataRequest,
-    assignments: MetadataRequest,
+    unserved: MetadataRequest,
     /// The inventory is likely to be out of date.
     pub outdated: bool,
 }
@@ -58,12 +63,12 @@ impl MetadataRefresher {
             inventories: done(),
             settings_read: now,
             probes: done(),
-            assignments: done(),
+            unserved: done(),
             outdated: false,
         }
     }
 
-    pub fn refresh_due(&mut self, config: &Arc<Config>, core: &Core, timers: bool, now: Tick) {
+    pub fn refresh_due(&mut self, config: &Arc<Config>, core: &Core, consumers: &Consumers, now: Tick) {
         let took = self.inventories.ended.unwrap_or(now).since(self.inventories.started);
         let gap = if self.outdated || core.wants_catalog() || self.inventory.missing_tier(config).is_some() {
             (took * 10).clamp(INVENTORY_GAP, INVENTORY_GAP * 4)
@@ -90,16 +95,19 @@ impl MetadataRefresher {
                 Message::Logs(logs.map(|logs| sources.into_iter().zip(logs).collect()))
             });
         }
-        if self.assignments.start_after(PROBE_INTERVAL, now) {
-            let tiers = core.tiers().map(|tier| config.names.tier(tier));
-            let topics: Vec<_> = tiers.chain(timers.then(|| config.names.timers())).collect();
+        if self.unserved.start_after(PROBE_INTERVAL, now) {
+            let own = |tier| core.sources().filter(|it| it.tier == tier).map(|it| it.partition).collect();
+            let joined = consumers.open.iter().filter(|&(&tier, _)| core.is_joined(tier));
+            let calls: Vec<_> =
+                joined.map(|(&tier, consumer)| (tier, consumer.find_unserved(own(tier)))).collect();
             let cluster = self.cluster.clone();
             self.mailbox.spawn(move || {
-                // A cluster that does not answer shows in the probes.
-                let found = topics
-                    .into_iter()
-                    .filter_map(|topic| cluster.unassigned(&topic).ok().map(|it| (topic, it)));
-                Message::Unassigned(found.filter(|(_, partitions)| !partitions.is_empty()).collect())
+                // Side by side, since each may wait. A cluster that does not answer shows in the probes.
+                let calls = calls.into_iter().map(|(tier, find)| {
+                    let cluster = cluster.clone();
+                    off_thread(move || (tier, find(&cluster).unwrap_or_default()))
+                });
+                Message::Unserved(block_on(join_all(calls)), now)
             });
         }
     }
@@ -112,8 +120,8 @@ impl MetadataRefresher {
         }
     }
 
-    pub fn assignments_ended(&mut self, now: Tick) {
-        self.assignments.ended = Some(now);
+    pub fn unserved_ended(&mut self, now: Tick) {
+        self.unserved.ended = Some(now);
     }
 
     pub fn probe_ended(&mut self, failed: bool, now: Tick) {

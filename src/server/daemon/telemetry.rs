@@ -16,7 +16,7 @@ use crate::protocol::time::Time;
 use crate::server::engine::catalog::Topic;
 use crate::server::engine::config::{Names, Tier};
 use crate::server::engine::route::{Failure, Move, RoutedRecord, Step};
-use crate::server::engine::tier::{Report, TierPartition, TierStats};
+use crate::server::engine::tier::{Report, STALLED, TierPartition, TierStats};
 
 const RECORDS: &str = "retry_router_records_total";
 const DELIVERIES: &str = "retry_router_deliveries_total";
@@ -77,7 +77,10 @@ pub fn install_recorder() -> Result<PrometheusHandle, BuildError> {
     );
     describe_gauge!(ARCHIVE_BEHIND, "How long ago the archive last had every dead letter.");
     describe_gauge!(PARTITIONS, "This router's partitions of a tier, reading or paused.");
-    describe_gauge!(UNSERVED, "Partitions that are stalled on this router, or that no router has.");
+    describe_gauge!(
+        UNSERVED,
+        "Partitions that are stalled on this router, or that no router is known to serve."
+    );
     describe_gauge!(DAMAGED, "This router's partitions that wait at a damaged batch.");
     describe_gauge!(
         UNCONFIRMED,
@@ -150,6 +153,7 @@ pub fn lost(tier: String, partition: usize, offsets: std::ops::Range<i64>) {
 
 /// Unread records of the timers' topic are overdue as those of a tier are.
 pub fn timers(topic: &str, live: usize, behind: std::time::Duration) {
+    gauge!(UNSERVED, "tier" => topic.to_owned()).set(u8::from(behind > STALLED));
     gauge!(TIMERS).set(live as f64);
     gauge!(OVERDUE, "tier" => topic.to_owned()).set(behind);
 }
@@ -290,14 +294,10 @@ impl Telemetry {
         gauge!(PARTITIONS, "tier" => tier.clone(), "state" => "paused").set(stats.paused as f64);
         gauge!(DAMAGED, "tier" => tier.clone()).set(stats.damaged as f64);
         gauge!(UNCONFIRMED, "tier" => tier.clone()).set(u8::from(stats.unconfirmed));
-        self.unserved(tier.clone(), stats.unserved);
+        gauge!(UNSERVED, "tier" => tier.clone()).set(stats.unserved as f64);
         // A counter that appears only with its first event would hide that event from `increase`.
         counter!(LOST, "tier" => tier.clone()).increment(0);
         counter!(FAILED_COMMITS, "tier" => tier).increment(0);
-    }
-
-    pub fn unserved(&self, topic: String, partitions: usize) {
-        gauge!(UNSERVED, "tier" => topic).set(partitions as f64);
     }
 
     pub fn memory(&self, bytes: usize) {

@@ -38,7 +38,7 @@ fn healthy_is_on_time(
 
 #[test]
 fn a_slow_origin_with_much_to_take_has_its_records_deferred() {
-    assert!(healthy_is_on_time("", 2000, 30_000, |_| 15) > 0.0);
+    assert!(healthy_is_on_time("", 800, 30_000, |_| 15) > 0.0);
 }
 
 #[test]

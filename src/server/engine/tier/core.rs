@@ -66,8 +66,8 @@ pub struct Core {
     /// When a full topic's writes may next be searched for slow ones.
     pub(super) next_search: Tick,
     pub(super) catalog_wanted: bool,
-    /// By topic: the partitions that its group has given to nobody, and since when there have been such.
-    pub(super) unassigned: BTreeMap<String, (Vec<usize>, Tick)>,
+    /// The partitions that no router is known to serve, and since when.
+    pub(super) unserved: BTreeMap<TierPartition, Tick>,
     /// As of the last call of `advance`.
     pub(super) wall: Time,
     pub(super) actions: VecDeque<Action>,
@@ -123,7 +123,7 @@ impl Core {
             recall: false,
             next_search: Tick::default(),
             catalog_wanted: false,
-            unassigned: BTreeMap::new(),
+            unserved: BTreeMap::new(),
             wall: Time::default(),
             actions: VecDeque::new(),
         }
@@ -189,9 +189,9 @@ impl Core {
         self.memory_used
     }
 
-    /// Those that it serves.
-    pub fn tiers(&self) -> impl Iterator<Item = Tier> {
-        self.tiers.keys().copied()
+    /// Whether its consumer of the tier is in its group, and stays.
+    pub fn is_joined(&self, tier: Tier) -> bool {
+        self.tiers.get(&tier).is_some_and(|state| state.group.is_joined() && !state.group.is_stopping())
     }
 
     /// The partitions that this router has.

@@ -3,9 +3,9 @@
 
 use std::time::Duration;
 
-use super::Core;
 use super::partition::Partition;
 use super::reading::READ_RETRY;
+use super::{Core, TierPartition};
 use crate::kafka::state::OVERDUE;
 use crate::protocol::time::{Now, Tick};
 use crate::server::engine::config::Tier;
@@ -22,7 +22,7 @@ pub struct TierStats {
     pub overdue: Duration,
     /// At least so many records are over a second overdue.
     pub overdue_records: u64,
-    /// Those that are stalled here, and those that no router has.
+    /// Those that are stalled here, and those that no router is known to serve.
     pub unserved: usize,
     pub damaged: usize,
     /// For a session's length its group has not confirmed that this router is a member.
@@ -47,19 +47,23 @@ fn is_behind(partition: &Partition, tier: Tier, now: Now) -> bool {
 }
 
 impl Core {
-    /// These are all the topics whose groups have given some partitions to nobody, with those partitions.
-    pub fn handle_unassigned(&mut self, topics: Vec<(String, Vec<usize>)>, now: Tick) {
-        let earlier = std::mem::take(&mut self.unassigned);
-        for (topic, partitions) in topics {
-            let since = earlier.get(&topic).map_or(now, |&(_, since)| since);
-            self.unassigned.insert(topic, (partitions, since));
+    /// These are all the partitions that no router was known to serve, when that was `asked`.
+    pub fn handle_unserved(&mut self, tiers: Vec<(Tier, Vec<usize>)>, asked: Tick) {
+        let earlier = std::mem::take(&mut self.unserved);
+        for (tier, partitions) in tiers {
+            let sources = partitions.into_iter().map(|partition| TierPartition { tier, partition });
+            self.unserved
+                .extend(sources.map(|source| (source, earlier.get(&source).copied().unwrap_or(asked))));
         }
     }
 
-    /// The partitions that no router has had for too long.
-    pub fn unassigned(&self, topic: &str, now: Tick) -> &[usize] {
-        let lasting = self.unassigned.get(topic).filter(|(_, since)| now >= *since + STALLED);
-        lasting.map_or(&[], |(partitions, _)| partitions)
+    /// Those that it has been so for too long.
+    fn unserved(&self, tier: Tier, now: Tick) -> impl Iterator<Item = usize> {
+        let lasting = self
+            .unserved
+            .range(TierPartition::all_of(tier))
+            .filter(move |&(_, &since)| now >= since + STALLED);
+        lasting.map(|(source, _)| source.partition)
     }
 
     /// Why the router is not ready, if it is not.
@@ -82,10 +86,6 @@ impl Core {
             serving
                 .filter_map(|(&tier, _)| Some(format!("{} {}", name(tier), self.tier_problem(tier, now)?))),
         );
-        for topic in self.unassigned.keys() {
-            let partitions = Some(self.unassigned(topic, now.tick)).filter(|it| !it.is_empty());
-            reasons.extend(partitions.map(|it| format!("no router has partitions {it:?} of {topic}")));
-        }
         (!reasons.is_empty()).then(|| reasons.join("; "))
     }
 
@@ -107,6 +107,8 @@ impl Core {
             "cannot commit, so it is not sure of its consumer group and has stopped".to_owned()
         } else if tick < state.stuck_until || transaction_overdue || state.group.is_commit_overdue(tick) {
             "cannot write or commit".to_owned()
+        } else if let Some(number) = self.unserved(tier, tick).next() {
+            format!("has a partition that no router is known to serve: {number}")
         } else {
             let (number, _) = partitions().find(|(_, it)| is_behind(it, tier, now))?;
             format!("is over {} s behind in partition {number}", STALLED.as_secs())
@@ -118,7 +120,7 @@ impl Core {
         let Some(state) = self.tiers.get(&tier) else { return stats };
         let (late, unsure) = (now - Duration::from_secs(1), state.group.is_unsure(clock.tick));
         stats.unconfirmed = unsure || state.outside_since.is_some_and(|since| clock.tick >= since + STALLED);
-        stats.unserved = self.unassigned(&self.config.names.tier(tier), clock.tick).len();
+        stats.unserved = self.unserved(tier, clock.tick).count();
         for (_, partition) in self.partitions_of(tier) {
             stats.partitions += 1;
             stats.paused += usize::from(partition.paused);
