@@ -19,7 +19,7 @@ groups:
           summary: No router is reporting on any tier.
           runbook: docs/operations.md#retryrouterabsent
 
-      # The router has already waited ten seconds before it sets these two, so they do not wait again.
+      # The router lets a stall last ten seconds before it sets these gauges, so the rules do not wait again.
       - alert: RetryRouterUnserved
         expr: max by (job, tier) (retry_router_unserved_partitions) > 0
         labels:

@@ -255,7 +255,7 @@ fn a_glob_never_matches_the_topics_of_another_prefix() {
     assert_eq!(deployment.cli(&["setup"]).code, 0);
     deployment.configure("");
     let lookalike = deployment.topic("metrics_5m");
-    deployment.kafka.create(&lookalike, 1, &[("message.timestamp.type", "CreateTime")]);
+    deployment.kafka.create(&lookalike, 1, &[]);
 
     let _router = deployment.start();
     let topics = ["500ms", "timers", "dlq"].map(|suffix| format!("{other}_{suffix}"));

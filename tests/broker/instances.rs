@@ -50,9 +50,10 @@ fn of_two_routers_with_one_name_the_first_exits_and_nothing_is_lost_or_repeated(
 }
 
 #[test]
-fn in_a_kip_848_group_a_restarted_router_is_not_refused_for_its_name() {
+fn in_a_kip_848_group_one_of_two_routers_with_one_name_exits_too() {
     let deployment = Deployment::new("500ms");
     deployment.configure(&[EXACTLY_ONCE, "kafka.group.protocol = \"consumer\""].join("\n"));
-    drop(deployment.spawn_with(&NAMED).ready());
-    deployment.spawn_with(&NAMED).ready().stop();
+    let mut routers = [deployment.spawn_with(&NAMED).ready(), deployment.spawn_with(&NAMED)];
+    let ended = wait_for("one to exit", || routers.iter_mut().position(|router| router.ended().is_some()));
+    assert!(routers[ended].log().contains("keeps fencing its producers under the same instance name"));
 }

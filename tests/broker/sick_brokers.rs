@@ -75,6 +75,8 @@ fn new_partitions_are_served_within_ten_seconds_or_else_shown() {
     router.await_problem("no router is known to serve: 4");
     assert!(written.elapsed() < SHOWN_WITHIN);
     router.await_metric("unserved_partitions", &[], |unserved| unserved == 1.0);
+    // It joins anew, and so hears of them.
+    deployment.delivered(2);
 }
 
 #[test]

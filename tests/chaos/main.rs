@@ -46,6 +46,9 @@ pub struct Args {
     /// Afterwards, kill a router this often on the healed cluster, and time each takeover
     #[arg(long, default_value_t = 0)]
     takeovers: usize,
+    /// Print the routers' logs even if a round passes
+    #[arg(long)]
+    logs: bool,
     /// One round for each
     #[arg(long, value_delimiter = ',', default_value = "at-least-once,exactly-once")]
     rounds: Vec<Round>,
@@ -161,7 +164,7 @@ fn run_round(round: Round, args: &Args, seed: u64, cluster: &ProxiedCluster) -> 
     );
     false_claims.iter().for_each(|claim| println!("{claim}"));
     let passed = passes(round, tally, false_claims.len());
-    if !passed {
+    if !passed || args.logs {
         deployment.print_logs();
     }
     passed

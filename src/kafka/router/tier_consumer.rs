@@ -1,7 +1,7 @@
 //! The group consumer of one topic, whose partitions can be paused and sought.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
 use std::thread::Thread;
 
 use rdkafka::consumer::Consumer;
@@ -9,13 +9,14 @@ use rdkafka::{ClientConfig, Offset};
 use tokio::sync::oneshot;
 
 use super::cluster::Cluster;
-use crate::kafka::consumer::{ConsumerEvent, GroupConsumer, list, only};
+use crate::kafka::consumer::{ConsumerEvent, GroupConsumer, only, read_commits};
 use crate::kafka::error::{Error, REQUEST_TIMEOUT};
 use crate::kafka::logs;
 use crate::kafka::raw::fetches::Fetches;
 use crate::kafka::raw::router::{GroupMetadata, log_start};
 use crate::kafka::settings::Settings;
-use crate::kafka::state::GroupAction;
+use crate::kafka::state::{GroupAction, TopicPartition};
+use crate::kafka::threads::lock;
 
 pub struct TierConsumer {
     // Before `group`, which it must not outlive.
@@ -25,6 +26,8 @@ pub struct TierConsumer {
     /// Resumed partitions that are not yet at their offset. Their records must not be handed
     /// over: the core would take the offsets skipped for gaps.
     seeks: BTreeMap<usize, i64>,
+    /// Other routers' partitions that are known to have a commit.
+    committed: Arc<Mutex<BTreeSet<usize>>>,
 }
 
 /// What a [`TierConsumer`] is made from. Making one may block, as on a certificate's file.
@@ -58,7 +61,13 @@ impl Subscription {
         let mut group = GroupConsumer::join(&self.config, &[&self.topic], move || woken.unpark())?;
         (group.start, group.leaves) = (Offset::Beginning, self.is_static);
         let fetches = Fetches::new(group.inner.client().native_client(), reader);
-        Ok(TierConsumer { fetches, group, topic: self.topic.clone(), seeks: BTreeMap::new() })
+        Ok(TierConsumer {
+            fetches,
+            group,
+            topic: self.topic.clone(),
+            seeks: BTreeMap::new(),
+            committed: Arc::default(),
+        })
     }
 }
 
@@ -103,29 +112,32 @@ impl TierConsumer {
 
     /// A call for another thread, which finds those of the topic's partitions that no router is known to serve.
     /// A router commits each partition as soon as it has read from it, so these have records and no commit.
+    ///
+    /// A consumer with no partitions of its `own` has no lease. It gives partition 0 if its group does not answer.
     pub fn find_unserved(
         &self,
         own: Vec<usize>,
     ) -> impl FnOnce(&Cluster) -> Result<Vec<usize>, Error> + use<> {
-        let (consumer, topic) = (Arc::downgrade(&self.group.inner), self.topic.clone());
+        let (consumer, topic, committed) =
+            (Arc::downgrade(&self.group.inner), self.topic.clone(), self.committed.clone());
         move |cluster| {
-            let others: Vec<_> = (0..cluster.partitions(&topic)?).filter(|it| !own.contains(it)).collect();
-            let Some(consumer) = consumer.upgrade().filter(|_| !others.is_empty()) else {
-                return Ok(Vec::new());
+            let is_known = |partition: &usize| {
+                own.contains(partition)
+                    || lock(&committed).contains(partition) && (*partition > 0 || !own.is_empty())
             };
-            let asked = list(others.iter().map(|&partition| (&*topic, partition, Offset::Invalid)));
-            let lacking: Vec<_> = match consumer.committed_offsets(asked, REQUEST_TIMEOUT) {
-                Ok(found) => {
-                    let lacking = found
-                        .elements()
-                        .into_iter()
-                        .filter(|it| it.error().is_ok() && it.offset() == Offset::Invalid);
-                    lacking.map(|it| (topic.to_string(), it.partition() as usize)).collect()
+            let mut lacking = Vec::new();
+            // One at a time, because the answer waits until none that was asked for is in a transaction.
+            for partition in (0..cluster.partitions(&topic)?).filter(|it| !is_known(it)) {
+                let Some(consumer) = consumer.upgrade() else { break };
+                match read_commits(&consumer, vec![TopicPartition { topic: topic.clone(), partition }])
+                    .as_deref()
+                {
+                    Ok([(_, Some(_))]) => drop(lock(&committed).insert(partition)),
+                    Ok(_) => lacking.push((topic.to_string(), partition)),
+                    Err(_) if own.is_empty() && partition == 0 => return Ok(vec![0]),
+                    Err(_) => break,
                 }
-                // As when the request waits behind a join that is never answered.
-                Err(_) => return Ok(others),
-            };
-            drop(consumer);
+            }
             let logs = lacking.iter().zip(cluster.offsets(&lacking)?);
             Ok(logs.filter(|(_, log)| !log.is_empty()).map(|((_, partition), _)| *partition).collect())
         }

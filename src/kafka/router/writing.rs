@@ -3,6 +3,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
+use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::Producer as _;
 
 use super::cluster::Cluster;
@@ -22,6 +23,11 @@ impl Cluster {
 }
 
 impl Writer {
+    /// Whether the broker has given its id a newer epoch.
+    pub fn is_fenced(&self) -> bool {
+        self.producer.0.client().fatal_error().is_some_and(|(code, _)| code == RDKafkaErrorCode::Fenced)
+    }
+
     /// Adds each group's commits to the transaction. If a group's coordinator has left the cluster,
     /// librdkafka ignores its deadline here, so this runs on a thread that can be left to end later.
     pub fn send_offsets<'a>(

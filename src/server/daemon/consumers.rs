@@ -14,7 +14,7 @@ const RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Consumers {
-    joining: BTreeMap<Tier, oneshot::Receiver<TierConsumer>>,
+    pub joining: BTreeMap<Tier, oneshot::Receiver<TierConsumer>>,
     pub open: BTreeMap<Tier, TierConsumer>,
     /// Those that are leaving their groups.
     closing: Vec<oneshot::Receiver<()>>,

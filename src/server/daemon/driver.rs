@@ -85,7 +85,7 @@ impl Driver {
             let now = clock::now();
             while let Ok(message) = inbox.try_recv() {
                 let then = if let Message::Written(.., wall) = message { Now { wall, ..now } } else { now };
-                self.handle(message, then);
+                self.handle(message, then)?;
                 // A seek that the core has asked for must be made before anything more is read.
                 self.act(then)?;
             }
@@ -111,7 +111,7 @@ impl Driver {
         }
     }
 
-    fn handle(&mut self, message: Message, now: Now) {
+    fn handle(&mut self, message: Message, now: Now) -> anyhow::Result<()> {
         match message {
             Message::Written(id, outcome, _) => self.written(id, outcome, None, now),
             Message::Transacted(Outcome { slow, writes, commit }) => {
@@ -119,6 +119,9 @@ impl Driver {
                 self.telemetry.transacted(commit.as_ref().err().map(|error| error.reason.as_str()));
                 self.core.handle_transacted(slow, commit, now.tick);
             }
+            Message::NameTaken => bail!(
+                "another process keeps fencing its producers under the same instance name; give each its own"
+            ),
             Message::SlowWritten => self.core.handle_slow_written(),
             Message::WriterTrouble { slow, trouble } => self.troubles.writers[usize::from(slow)] = trouble,
             Message::Producer(index, producer) => self.writers.replace(index, producer),
@@ -155,6 +158,7 @@ impl Driver {
                 self.next_upkeep = now.tick;
             }
         }
+        Ok(())
     }
 
     fn written(&mut self, id: usize, outcome: Result<(), RequestError>, took: Option<Duration>, now: Now) {
@@ -268,6 +272,8 @@ impl Driver {
             for (partition, position) in consumer.positions() {
                 self.core.handle_position(TierPartition { tier, partition }, position);
             }
+        }
+        for &tier in self.consumers.open.keys().chain(self.consumers.joining.keys()) {
             self.telemetry.tier(tier, self.core.stats(tier, now));
         }
         self.telemetry.memory(self.core.memory_used());

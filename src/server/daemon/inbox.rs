@@ -19,6 +19,8 @@ pub enum Message {
     /// With the time of the answer.
     Written(usize, Result<(), RequestError>, Time),
     Transacted(Outcome),
+    /// Another router has the same instance name.
+    NameTaken,
     /// The slow transaction waits for its turn to commit.
     SlowWritten,
     /// Why transactions cannot be started, or that they now can.

@@ -9,10 +9,12 @@ use super::inbox::{Mailbox, Message};
 use crate::kafka::logs::throttled;
 use crate::kafka::router::{GroupMetadata, Reader};
 use crate::kafka::state::{Commits, RequestError};
-use crate::kafka::{self, Settings, Writer};
+use crate::kafka::{self, Settings, Writer, clock};
 use crate::server::engine::config::{Names, Tier};
 use crate::server::engine::tier::Transaction;
-use crate::server::engine::transactor::{Answer, Attempt, Outcome, PRODUCERS, RETRY, Request, Transactor};
+use crate::server::engine::transactor::{
+    Answer, Attempt, Fencings, Outcome, PRODUCERS, RETRY, Request, Transactor,
+};
 
 /// Commits come with the place in its group of each tier's consumer, taken when they were made.
 /// Without those places, the transaction is given up.
@@ -22,7 +24,14 @@ pub enum Job {
 }
 
 /// Starts the thread for the usual transactions, or for the `slow` ones.
-pub fn start(settings: &Settings, names: &Names, router: &str, slow: bool, mailbox: &Mailbox) -> Sender<Job> {
+pub fn start(
+    settings: &Settings,
+    names: &Names,
+    router: &str,
+    named: bool,
+    slow: bool,
+    mailbox: &Mailbox,
+) -> Sender<Job> {
     let ((jobs, queue), first) = (mpsc::channel(), if slow { PRODUCERS.len() } else { 0 });
     mailbox
         .send(Message::WriterTrouble { slow, trouble: Some("transactions have not started yet".to_owned()) });
@@ -32,6 +41,7 @@ pub fn start(settings: &Settings, names: &Names, router: &str, slow: bool, mailb
         ids: std::array::from_fn(|producer| names.transactional_id(router, first + producer)),
         transactor: Transactor::default(),
         writers: Default::default(),
+        fencings: named.then(Fencings::default),
         mailbox: mailbox.clone(),
         queue,
     };
@@ -45,6 +55,8 @@ struct Transactions {
     ids: [String; PRODUCERS.len()],
     transactor: Transactor,
     writers: [Option<Writer>; PRODUCERS.len()],
+    /// Only a router with a name can share its ids with another.
+    fencings: Option<Fencings>,
     mailbox: Mailbox,
     queue: Receiver<Job>,
 }
@@ -142,7 +154,12 @@ impl Transactions {
 
     fn open(&mut self, producer: usize) -> Result<(), kafka::Error> {
         let config = self.settings.router_producer(PRODUCERS[producer], Some(&self.ids[producer]));
-        self.writers[producer] = None;
+        let was_fenced = self.writers[producer].take().is_some_and(|writer| writer.is_fenced());
+        if was_fenced
+            && self.fencings.as_mut().is_some_and(|fencings| fencings.show_a_namesake(clock::tick()))
+        {
+            self.mailbox.send(Message::NameTaken);
+        }
         self.writers[producer] = Some(Writer::open(&config, None)?);
         self.transactor.open[producer] = true;
         Ok(())

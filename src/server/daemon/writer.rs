@@ -37,7 +37,8 @@ impl Writers {
             return producers.collect::<Result<_, _>>().map(Writers::Plain);
         }
         let router = instance.map_or_else(|| format!("{:016x}", fastrand::u64(..)), str::to_owned);
-        let start = |slow| transactions::start(settings, &config.names, &router, slow, mailbox);
+        let start =
+            |slow| transactions::start(settings, &config.names, &router, instance.is_some(), slow, mailbox);
         Ok(Writers::Transactional { usual: start(false), slow: start(true) })
     }
 

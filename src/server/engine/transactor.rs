@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::config::Tier;
 use super::tier::Transaction;
 use crate::kafka::state::{Commits, ErrorClass, ProducerHealth, ProducerKind, RequestError, Starts};
+use crate::protocol::time::Tick;
 
 /// Two take turns at being [`ProducerKind::Shared`]: a producer's next transaction must wait until
 /// the markers of its last are written, and librdkafka makes that a wait of 20 ms.
@@ -57,6 +58,20 @@ pub struct Transactor {
     /// Which producers are ready for a transaction. One may be opened ahead, while there is none.
     pub open: [bool; PRODUCERS.len()],
     turn: usize,
+}
+
+/// When a transactor's producers were lately fenced. A KIP-848 group does not know a router's name, so this
+/// is all that shows two routers with one.
+#[derive(Default)]
+pub struct Fencings(Vec<Tick>);
+
+impl Fencings {
+    /// Takes note of another. A transaction that times out fences its producer too, but that takes longer.
+    pub fn show_a_namesake(&mut self, now: Tick) -> bool {
+        self.0.retain(|&earlier| now < earlier + Duration::from_secs(30));
+        self.0.push(now);
+        self.0.len() > 2 * PRODUCERS.len()
+    }
 }
 
 /// A transaction that has not ended.

@@ -1,6 +1,7 @@
 //! The tiers' consumers: which there are, and the core's part in their rebalances and commits.
 
 use super::core::TierState;
+use super::health::STALLED;
 use super::reading::READ_RETRY;
 use super::{Action, Core, Report, TierPartition};
 use crate::kafka::state::{
@@ -33,9 +34,14 @@ impl Core {
         for tier in self.tiers.keys().chain(&self.wanted).copied().collect::<Vec<_>>() {
             let (exists, batched) = (self.has_topic(tier), self.config.table.is_batched(tier));
             let wanted = exists && !self.stopping && self.wanted.contains(&tier);
+            // A named router that restarts gets what it had, even if the topic has grown meanwhile. Leaving makes a rebalance.
+            let rejoins = self.unserved(tier, now).next().is_some()
+                && self.partitions_of(tier).any(|(_, partition)| self.wall > partition.assigned + STALLED);
             match self.tiers.get_mut(&tier) {
                 // A new entry delay can call for another kind of consumer.
-                Some(TierState { group, batched: was_batched, .. }) if !wanted || *was_batched != batched => {
+                Some(TierState { group, batched: was_batched, .. })
+                    if !wanted || rejoins || *was_batched != batched =>
+                {
                     // Should the topic be made again, these offsets would skip its first records.
                     if !exists && !group.owned().is_empty() {
                         group.handle(GroupEvent::Lost(group.owned().iter().cloned().collect()), now);

@@ -50,6 +50,7 @@ impl Core {
     /// These are all the partitions that no router was known to serve, when that was `asked`.
     pub fn handle_unserved(&mut self, tiers: Vec<(Tier, Vec<usize>)>, asked: Tick) {
         let earlier = std::mem::take(&mut self.unserved);
+        self.review_tiers |= earlier.values().any(|&since| asked >= since + STALLED);
         for (tier, partitions) in tiers {
             let sources = partitions.into_iter().map(|partition| TierPartition { tier, partition });
             self.unserved
@@ -58,7 +59,7 @@ impl Core {
     }
 
     /// Those that it has been so for too long.
-    fn unserved(&self, tier: Tier, now: Tick) -> impl Iterator<Item = usize> {
+    pub(super) fn unserved(&self, tier: Tier, now: Tick) -> impl Iterator<Item = usize> {
         let lasting = self
             .unserved
             .range(TierPartition::all_of(tier))

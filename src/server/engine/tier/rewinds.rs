@@ -9,6 +9,7 @@ use super::partition::Rewind;
 use super::{Action, Core, Report, TierPartition};
 use crate::protocol::ledger::Checkpoint;
 use crate::protocol::record::Fetched;
+use crate::protocol::time::Time;
 
 /// The first may have been taken before the rewind, and a broker that has just thawed can be wrong for a moment.
 const SHORT_LOOKS: u32 = 3;
@@ -18,7 +19,7 @@ impl Core {
     pub(super) fn handle_old_offset(&mut self, source: TierPartition, fetched: &Fetched) {
         let Some(partition) = self.partitions.get_mut(&source) else { return };
         let to = partition.rewind.get_or_insert(Rewind { to: fetched.offset, short_looks: 0 }).to;
-        let newest = partition.last_read.map_or(partition.assigned, |_| partition.ledger.newest());
+        let newest = Some(partition.ledger.newest()).filter(|&it| it > Time(0)).unwrap_or(partition.assigned);
         match fetched.timestamp {
             Some(timestamp) if timestamp <= newest => {}
             Some(_) => self.truncate(source, to),

@@ -32,7 +32,7 @@ impl Core {
     /// Writes what is due, and says when the next record will be.
     pub(super) fn release_due(&mut self, now: Now) -> Option<Time> {
         self.tiers.values_mut().for_each(|state| state.backlog = 0);
-        if self.is_short_of_memory() && !self.pending.is_empty() {
+        if self.topics.loads.in_flight > self.config.memory / 2 {
             self.find_slow(None, now.tick);
         }
         if std::mem::take(&mut self.recall) {

@@ -39,8 +39,8 @@ impl Inventory {
     /// Reads every topic's partitions again, but only the settings that are not known yet.
     pub fn refreshed(&self, cluster: &Cluster, config: &Config) -> Result<Inventory, kafka::Error> {
         let mut layout = cluster.layout()?;
-        let pauses: BTreeSet<_> =
-            layout.topics.keys().filter(|it| it.ends_with("_pauses")).cloned().collect();
+        let is_sign = |name: &&String| name.ends_with("_pauses") || name.ends_with("_dlq");
+        let signs: BTreeSet<_> = layout.topics.keys().filter(is_sign).cloned().collect();
         let is_origin = |name: &str| config.origins.allows(name, false).is_ok();
         layout.topics.retain(|name, _| match config.names.origin_of(name) {
             // Other teams' dead-letter topics are named alike.
@@ -54,11 +54,13 @@ impl Inventory {
         let topics = layout.topics.into_iter().map(|(name, partitions)| {
             let settings = read.remove(&name).or_else(|| known(&name).cloned());
             let mut topic = TopicState { partitions, settings, other_routers: false };
-            // A name alone, such as `metrics_5m`, proves nothing.
+            // A name alone, such as `metrics_5m`, proves nothing. Every router has these two topics as well.
             let owner = Names::of_owner(&name).filter(|owner| owner.prefix != config.names.prefix);
             topic.other_routers = owner.is_some_and(|owner| {
                 let waits = owner.tier_of(&name).is_some() || name == owner.timers();
-                pauses.contains(&owner.pauses()) || waits && topic.stamps_records() == Some(true)
+                let found =
+                    [owner.pauses(), owner.shared_dead_letters()].into_iter().filter(|it| signs.contains(it));
+                found.count() >= if waits && topic.stamps_records() == Some(true) { 1 } else { 2 }
             });
             (name, topic)
         });
