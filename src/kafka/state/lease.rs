@@ -11,6 +11,10 @@ const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
 const COMMITS_LATE: Duration = Duration::from_millis(500);
 /// How many records may be uncommitted while commits are late. Light traffic so flows on through a short outage.
 const MAX_UNCOMMITTED: u64 = 200;
+/// Otherwise it may do this many times what its last commit covered, and at least the first allowance. So a
+/// backlog is taken on only as fast as commits prove that the group will keep the work.
+const GROWTH: u64 = 4;
+const FIRST_ALLOWANCE: u64 = 500;
 
 #[derive(Debug, Default)]
 pub struct Lease {
@@ -20,7 +24,11 @@ pub struct Lease {
     /// When the news of that came.
     heard: Tick,
     next_renewal: Tick,
+    /// The records started since the last commit that succeeded was sent, and how many that one covered.
     uncommitted: u64,
+    covered: u64,
+    /// It has asked for an early commit, and none has succeeded since.
+    hurried: bool,
     /// When the last commit was sent, and how many records it covers.
     sent: (Tick, u64),
 }
@@ -45,7 +53,8 @@ impl Lease {
 
     pub fn handle_committed(&mut self, now: Tick) {
         (self.confirmed, self.heard) = (self.confirmed.max(self.sent.0), now);
-        self.uncommitted -= std::mem::take(&mut self.sent.1);
+        (self.covered, self.hurried) = (std::mem::take(&mut self.sent.1), false);
+        self.uncommitted -= self.covered;
     }
 
     /// Whether it is time to commit for the lease's own sake.
@@ -57,6 +66,12 @@ impl Lease {
         due
     }
 
+    /// Whether to commit at once, so that work need not stop.
+    pub fn take_hurry(&mut self, now: Tick) -> bool {
+        let is_pressing = self.uncommitted >= self.allowance(now) / 2 && self.uncommitted >= MAX_UNCOMMITTED;
+        is_pressing && !std::mem::replace(&mut self.hurried, true)
+    }
+
     pub fn next_renewal(&self) -> Tick {
         self.next_renewal
     }
@@ -66,7 +81,15 @@ impl Lease {
     }
 
     pub fn allows_work(&self, now: Tick) -> bool {
-        !self.has_expired(now) && (self.uncommitted < MAX_UNCOMMITTED || now < self.heard + COMMITS_LATE)
+        !self.has_expired(now) && self.uncommitted < self.allowance(now)
+    }
+
+    fn allowance(&self, now: Tick) -> u64 {
+        if now < self.heard + COMMITS_LATE {
+            FIRST_ALLOWANCE.max(GROWTH * self.covered)
+        } else {
+            MAX_UNCOMMITTED
+        }
     }
 
     fn interval(&self) -> Duration {
@@ -99,6 +122,23 @@ mod tests {
         lease.handle_commit_sent(at(600));
         lease.handle_committed(at(3000));
         assert!(lease.allows_work(at(5000)));
+    }
+
+    #[test]
+    fn a_backlog_is_taken_on_in_growing_steps_each_with_its_commit() {
+        let mut lease = committed_at_zero();
+        let steps = [(); 3].map(|()| {
+            let mut started = 0;
+            while lease.allows_work(at(0)) {
+                lease.handle_work();
+                started += 1;
+            }
+            assert_eq!([lease.take_hurry(at(0)), lease.take_hurry(at(0))], [true, false]);
+            lease.handle_commit_sent(at(0));
+            lease.handle_committed(at(0));
+            started
+        });
+        assert_eq!(steps, [500, 2000, 8000]);
     }
 
     #[test]

@@ -217,7 +217,11 @@ impl Membership {
         }
         let lease = self.lease.as_mut().filter(|_| self.committing.is_none() && !self.owned.is_empty());
         let renewal = lease.map(|lease| {
-            self.actions.extend(lease.take_renewal(now).then_some(GroupAction::CommitAgain));
+            let hurries = lease.take_hurry(now);
+            if hurries {
+                self.next_commit = now;
+            }
+            self.actions.extend((lease.take_renewal(now) || hurries).then_some(GroupAction::CommitAgain));
             lease.next_renewal()
         });
         let (read, drain) = (self.assigning.as_ref().map(|it| it.2), self.draining.as_ref().map(|it| it.1));

@@ -158,6 +158,10 @@ impl Core {
         if transactional && slow {
             partition.slow_claims.insert(buffered.offset(), buffered.span.clone());
         }
+        // What a transaction writes is never left uncommitted.
+        if !transactional {
+            self.tiers.entry(source.tier).and_modify(|state| state.group.handle_work());
+        }
         let epoch = partition.epoch;
         let limit = self.topics.catalog().get(&step.topic).and_then(|(_, facts)| facts.max_bytes);
         let producer = if buffered.alone || limit.is_some_and(|limit| limit < BATCH_BYTES.max(buffered.cost))

@@ -54,10 +54,7 @@ impl Core {
                 return;
             }
             partition.ledger.finish(buffered.span.clone());
-            if !transactional {
-                partition.dirty = true;
-                self.tiers.entry(source.tier).and_modify(|state| state.group.handle_work());
-            }
+            partition.dirty |= !transactional;
         }
         if outcome.is_ok() {
             let (offset, routed) = (buffered.offset(), buffered.routed);
