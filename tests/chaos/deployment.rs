@@ -6,9 +6,11 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rdkafka::message::{BorrowedMessage, Headers, Message};
 use tempfile::TempDir;
 use testkit::{
-    Audit, Cluster, Due, Kafka, Process, Proxy, Record, Sender, Signal, now_ms, now_us, wait_for, wait_until,
+    Audit, Cluster, Due, Kafka, Observer, Process, Proxy, Record, Sender, Signal, now_ms, now_us, wait_for,
+    wait_until,
 };
 
 use crate::Round;
@@ -56,6 +58,17 @@ pub struct Topics {
     pub origin: String,
     pub dead_letters: String,
     pub shared_dead_letters: String,
+}
+
+impl Topics {
+    /// Those that hold the load's records.
+    pub fn all(kafka: &Kafka, prefix: &str) -> Vec<String> {
+        let mut topics = kafka.topics();
+        topics.retain(|topic| {
+            topic.starts_with(prefix) && !topic.ends_with("_state") && !topic.ends_with("_pauses")
+        });
+        topics
+    }
 }
 
 pub struct Deployment<'a> {
@@ -222,6 +235,27 @@ impl Deployment<'_> {
         for (router, number) in self.all_routers().zip(1..) {
             eprintln!("--- router {number}\n{}", router.log());
         }
+    }
+
+    /// Prints every write of these records, and how the tiers stand.
+    pub fn print_paths(&self, ids: Vec<usize>) {
+        let (kafka, topics) = (&self.cluster.kafka, Topics::all(&self.cluster.kafka, &self.prefix));
+        println!("{}", String::from_utf8_lossy(&self.command(&["status"]).output().unwrap().stdout));
+        let print = move |id, message: &BorrowedMessage<'_>| {
+            if ids.contains(&id) {
+                let headers = message.headers().unwrap().iter();
+                let headers: Vec<_> = headers
+                    .map(|it| format!("{}={}", it.key, it.value.unwrap_or_default().escape_ascii()))
+                    .collect();
+                let (topic, time) = (message.topic(), message.timestamp().to_millis().unwrap());
+                println!(
+                    "record {id} at {time}: {topic} {} {} {headers:?}",
+                    message.partition(),
+                    message.offset()
+                );
+            }
+        };
+        Observer::reading(kafka, &topics.iter().map(String::as_str).collect::<Vec<_>>(), print).finish(kafka);
     }
 
     /// Does what a faulty router would: skips records, delivers one early, changed and twice, and

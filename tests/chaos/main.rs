@@ -21,6 +21,8 @@ use faults::Fault;
 const DRAIN_LIMIT: Duration = Duration::from_secs(180);
 /// Longer than any takeover.
 const SETTLE_LIMIT: Duration = Duration::from_secs(60);
+/// How many missing records are traced through the topics.
+const TRACED: usize = 40;
 
 #[derive(Parser)]
 #[command(name = "chaos")]
@@ -163,6 +165,9 @@ fn run_round(round: Round, args: &Args, seed: u64, cluster: &ProxiedCluster) -> 
         false_claims.len()
     );
     false_claims.iter().for_each(|claim| println!("{claim}"));
+    if lost > 0 && round != Round::Sabotage {
+        deployment.print_paths(audit.missing().into_iter().take(TRACED).collect());
+    }
     let passed = passes(round, tally, false_claims.len());
     if !passed || args.logs {
         deployment.print_logs();
@@ -181,6 +186,7 @@ fn settle(audit: &Audit, deployment: &Deployment<'_>) -> String {
             return format!("over {elapsed:.0?}, with records flowing {overdue:.1?} late");
         }
         if elapsed > DRAIN_LIMIT {
+            deployment.print_paths(audit.missing().into_iter().take(TRACED).collect());
             deployment.print_logs();
             panic!("records are stalled, the oldest for {overdue:.1?}: {:?}", audit.tally());
         }

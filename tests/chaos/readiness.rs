@@ -10,6 +10,8 @@ use std::time::Duration;
 use rdkafka::Message;
 use testkit::{Kafka, Observer, Process, now_ms};
 
+use crate::deployment::Topics;
+
 const LIMIT_MS: i64 = 15_000;
 const POLL: Duration = Duration::from_millis(500);
 
@@ -99,10 +101,7 @@ fn ownership(log: &str) -> Vec<(Partition, Range<i64>)> {
 
 /// The times for which a record stayed in a tier past that tier's delay, where they reach [`LIMIT_MS`].
 pub fn stalls(kafka: &Kafka, prefix: &str) -> Vec<(Partition, Range<i64>)> {
-    let mut topics = kafka.topics();
-    topics.retain(|topic| {
-        topic.starts_with(prefix) && !topic.ends_with("_state") && !topic.ends_with("_pauses")
-    });
+    let topics = Topics::all(kafka, prefix);
     let writes = Arc::new(Mutex::new(Vec::new()));
     let (noted, names) = (writes.clone(), topics.clone());
     let note = move |id, message: &rdkafka::message::BorrowedMessage<'_>| {

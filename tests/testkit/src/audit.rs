@@ -121,6 +121,12 @@ impl Audit {
             .map(|due| Duration::from_micros((now_us() - due).max(0) as u64))
     }
 
+    /// The numbers of the records that were acknowledged and have not arrived.
+    pub fn missing(&self) -> Vec<usize> {
+        let state = self.0.lock().unwrap();
+        (0..state.entries.len()).filter(|&id| state.entries[id].is_missing()).collect()
+    }
+
     /// For each acknowledged record that has arrived: when it was due, and when it came.
     pub fn timings(&self) -> Vec<(i64, i64)> {
         let state = self.0.lock().unwrap();

@@ -1,5 +1,6 @@
 //! Numbered records written at a set rate, and a consumer that enters their arrivals in an audit.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread::JoinHandle;
@@ -196,8 +197,15 @@ impl Observer {
         let stop = Arc::new(AtomicBool::new(false));
         let (stopped, polled) = (stop.clone(), consumer.clone());
         let thread = std::thread::spawn(move || {
+            let mut next = HashMap::new();
             while !stopped.load(Relaxed) {
                 let Some(Ok(message)) = polled.poll(Duration::from_millis(100)) else { continue };
+                // A thawing broker can send this consumer back too, and that is no duplicate.
+                let next = next.entry((message.topic().to_owned(), message.partition())).or_insert(0);
+                if message.offset() < *next {
+                    continue;
+                }
+                *next = message.offset() + 1;
                 note(std::str::from_utf8(message.key().unwrap()).unwrap().parse().unwrap(), &message);
             }
         });
