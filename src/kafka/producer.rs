@@ -123,6 +123,12 @@ impl<T: IntoOpaque> ProducerContext for Context<T> {
 
     fn delivery(&self, result: &DeliveryResult<'_>, id: T) {
         match result {
+            // librdkafka takes a later batch's success as proof of a failed one's, and then has no offset for that.
+            // But a broker takes a producer's first batch for a partition with any sequence number.
+            Ok(message) if message.offset() < 0 => (self.answer)(
+                id,
+                Err(RequestError::new(ErrorClass::Unavailable, "the broker did not confirm the write")),
+            ),
             Ok(message) => (self.answer)(id, Ok(Time(message.timestamp().to_millis().unwrap_or(0)))),
             Err((error, message)) => self.failed(id, message.topic(), error),
         }

@@ -98,3 +98,17 @@ fn an_end_of_a_transaction_that_arrives_late_does_not_end_the_next() {
     let _router = deployment.spawn_with(&["--instance", "only"]);
     assert_eq!(ids(&deployment.delivered(2)), ["first", "second"]);
 }
+
+#[test]
+fn a_first_write_that_is_refused_is_not_taken_for_written_when_the_next_succeeds() {
+    let deployment = Deployment::without_topics("1s").with_topics(1, &[]);
+    deployment.writer.write(&deployment.origin, [Record::keyed("older")]);
+    let (_router, proxy) = deployment.start_behind_proxy(&[]);
+    proxy.refuse_write(&deployment.origin);
+    // So that the second is sent before the first is answered.
+    proxy.slow_writes(&deployment.origin, Duration::from_millis(450));
+    deployment.hand_over(
+        [("first", 500), ("second", 700)].map(|(key, after)| deployment.scheduled(key, after).on(0)),
+    );
+    assert_eq!(sorted_ids(&deployment.delivered(2)), ["first", "older", "second"]);
+}

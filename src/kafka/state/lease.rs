@@ -13,8 +13,10 @@ const COMMITS_LATE: Duration = Duration::from_millis(500);
 const MAX_UNCOMMITTED: u64 = 200;
 /// Otherwise it may do this many times what its last commit covered, and at least the first allowance. So a
 /// backlog is taken on only as fast as commits prove that the group will keep the work.
-const GROWTH: u64 = 4;
+const GROWTH: u64 = 3;
 const FIRST_ALLOWANCE: u64 = 500;
+/// So many uncommitted records are worth a commit, however recent the last.
+const COMMIT_AT: u64 = 1000;
 
 #[derive(Debug, Default)]
 pub struct Lease {
@@ -68,7 +70,7 @@ impl Lease {
 
     /// Whether to commit at once, so that work need not stop.
     pub fn take_hurry(&mut self, now: Tick) -> bool {
-        let is_pressing = self.uncommitted >= self.allowance(now) / 2 && self.uncommitted >= MAX_UNCOMMITTED;
+        let is_pressing = self.uncommitted >= (self.allowance(now) / 2).clamp(MAX_UNCOMMITTED, COMMIT_AT);
         is_pressing && !std::mem::replace(&mut self.hurried, true)
     }
 
@@ -138,7 +140,7 @@ mod tests {
             lease.handle_committed(at(0));
             started
         });
-        assert_eq!(steps, [500, 2000, 8000]);
+        assert_eq!(steps, [500, 1500, 4500]);
     }
 
     #[test]

@@ -54,6 +54,7 @@ pub struct Proxy {
     /// Requests still reach the broker, and its answers are dropped.
     drops_answers: AtomicBool,
     slow: Mutex<Option<(String, Duration)>>,
+    misdirected: Mutex<Option<String>>,
     holds: Mutex<Vec<Arc<Hold>>>,
 }
 
@@ -96,6 +97,11 @@ impl Proxy {
         *self.slow.lock().unwrap() = Some((text.to_owned(), delay));
     }
 
+    /// The broker refuses the next write to the topic for the moment, as one does that is about to become its leader.
+    pub fn refuse_write(&self, topic: &str) {
+        *self.misdirected.lock().unwrap() = Some(topic.to_owned());
+    }
+
     /// Holds requests that contain one of these texts. Those behind them on their connections wait too.
     pub fn hold(&self, api: Api, texts: &[&str], holding: Holding) -> Held {
         let (texts, (caught, released, sent)) =
@@ -127,7 +133,7 @@ impl Proxy {
         asked: mpsc::Sender<(bool, Instant)>,
     ) -> io::Result<()> {
         loop {
-            let request = frame(client)?;
+            let mut request = frame(client)?;
             let is = |api: Api| request[4..6] == (api as i16).to_be_bytes();
             // A topic's name is near the start, and a record's bytes are not worth searching.
             let has = |text: &str| {
@@ -149,6 +155,12 @@ impl Proxy {
             let slow = self.slow.lock().unwrap().clone().filter(|(text, _)| is(Api::Produce) && has(text));
             let at = Instant::now() + slow.map_or(Duration::ZERO, |(_, delay)| delay);
             asked.send((is(Api::Metadata) || is(Api::FindCoordinator), at)).ok();
+            if let Some(topic) =
+                self.misdirected.lock().unwrap().take_if(|topic| is(Api::Produce) && has(topic))
+            {
+                let name = find(&request, topic.as_bytes()).unwrap();
+                request[name] = b'-';
+            }
             broker.write_all(&request)?;
             if let Some(hold) = hold {
                 // Its client may have gone, and the broker must not see the connection end first.

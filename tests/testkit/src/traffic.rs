@@ -41,12 +41,14 @@ impl ProducerContext for DeliveryReports {
     type DeliveryOpaque = Box<(usize, Due, Vec<usize>)>;
 
     fn delivery(&self, result: &DeliveryResult<'_>, sent: Self::DeliveryOpaque) {
-        let due = result.as_ref().ok().and_then(|message| match sent.1 {
+        // With no offset, librdkafka has only inferred that it was written.
+        let written = result.as_ref().ok().filter(|message| message.offset() >= 0);
+        let due = written.and_then(|message| match sent.1 {
             Due::AfterMs(delay) => Some((message.timestamp().to_millis()? + delay) * 1000),
             Due::AtUs(time) => Some(time),
         });
         self.0.written(sent.0, due);
-        sent.2.iter().for_each(|&timer| self.0.withdrawn(timer, result.is_ok().then(now_us)));
+        sent.2.iter().for_each(|&timer| self.0.withdrawn(timer, written.map(|_| now_us())));
     }
 }
 

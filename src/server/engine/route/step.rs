@@ -62,6 +62,13 @@ pub trait Destinations {
     fn catalog_time(&self) -> Time;
     /// Whether `topic` can be tried, and if so which of its partitions can.
     fn open(&self, topic: &str) -> Result<(&Topic, &[bool]), Closed>;
+    fn is_slow(&self, _topic: &str, _partition: usize) -> bool {
+        false
+    }
+    /// Whether to defer what a congested partition has no room for. If not, it waits where it is.
+    fn takes_overflow(&self) -> bool {
+        true
+    }
     /// Whether a partition is slow, and has all that it may have for now.
     fn is_congested(&self, _topic: &str, _partition: usize) -> bool {
         false
@@ -105,10 +112,10 @@ impl RoutedRecord {
             self.hold(Hold::Paused, now + config.table.pause_wait());
         }
         if self.note.ready_at() <= now {
-            let has_room = |step: &Step| !destinations.is_congested(&step.topic, step.partition);
-            match self.final_step(partition, config, destinations, now).filter(has_room) {
+            let goes_on = |step: &Step| !overflows(&step.topic, step.partition, destinations);
+            match self.final_step(partition, config, destinations, now).filter(goes_on) {
                 Some(step) => match self.within_rate(step, config, destinations, throttles, now) {
-                    Some(step) if has_room(&step) => return Ok(step),
+                    Some(step) if goes_on(&step) => return Ok(step),
                     Some(_) => self.defer(now),
                     None if self.cause.is_some() => {
                         return self.next_step(partition, planned, config, destinations, throttles, now);
@@ -150,7 +157,7 @@ impl RoutedRecord {
     ) -> Option<Step> {
         let timers = config.names.timers();
         match destinations.open(&timers) {
-            Ok((topic, [true, ..])) if !destinations.is_congested(topic, 0) => {
+            Ok((topic, [true, ..])) if !overflows(topic, 0, destinations) => {
                 return Some(Step { kind: Move::Hop, topic: topic.clone(), partition: 0, batched: true });
             }
             Err(Closed::Refused) => {
@@ -317,6 +324,10 @@ impl RoutedRecord {
     }
 }
 
+fn overflows(topic: &str, partition: usize, destinations: &impl Destinations) -> bool {
+    destinations.is_congested(topic, partition) && destinations.takes_overflow()
+}
+
 /// To the first partition that takes writes, counting on from `wanted`, and that has room if any has.
 fn hop_to(
     tier: Tier,
@@ -327,8 +338,12 @@ fn hop_to(
 ) -> Result<Step, Closed> {
     let (topic, writable) = destinations.open(&config.names.tier(tier))?;
     let mut open = (0..writable.len()).map(|n| (wanted + n) % writable.len()).filter(|&it| writable[it]);
-    // Another partition would be counted by another router.
-    let roomy = open.clone().find(|&it| kind == Move::ToLimiter || !destinations.is_congested(topic, it));
+    let roomy = open.clone().find(|&partition| match kind {
+        // Another partition would be counted by another router.
+        Move::ToLimiter => true,
+        Move::Defer => !destinations.is_slow(topic, partition),
+        _ => !destinations.is_congested(topic, partition),
+    });
     let partition = roomy.or_else(|| open.next()).ok_or(Closed::Unavailable)?;
     Ok(Step { kind, topic: topic.clone(), partition, batched: config.table.is_batched(tier) })
 }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use crate::protocol::time::Tick;
 use crate::server::engine::catalog::Topic;
-use crate::server::engine::route::Step;
+use crate::server::engine::route::{Move, Step};
 
 /// A destination that takes longer than this to answer is slow.
 pub const SLOW: Duration = Duration::from_millis(500);
@@ -20,6 +20,8 @@ const INCIDENT: Duration = Duration::from_secs(10);
 pub struct Loads {
     topics: HashMap<Topic, TopicLoad>,
     pub in_flight: usize,
+    /// The part of that which is being deferred.
+    pub deferring: usize,
     /// The cost of all slow destinations together.
     slow_cost: usize,
     /// The first topic to answer late, and when it last did.
@@ -70,10 +72,12 @@ impl Loads {
     }
 
     pub fn begin(&mut self, to: &Step, cost: usize, slow: bool) {
+        self.deferring += if to.kind == Move::Defer { cost } else { 0 };
         self.change(to, |load| (load.in_flight, load.in_flight_slow) = (load.in_flight + cost, slow));
     }
 
     pub fn end(&mut self, to: &Step, cost: usize) -> Load {
+        self.deferring -= if to.kind == Move::Defer { cost } else { 0 };
         self.change(to, |load| load.in_flight -= cost)
     }
 

@@ -124,6 +124,16 @@ impl Destinations for View<'_> {
         found
     }
 
+    fn is_slow(&self, topic: &str, partition: usize) -> bool {
+        self.topics.loads.of(topic, partition).slow
+    }
+
+    /// With so little in flight, deferring keeps up only if the tiers answer much sooner than the slow
+    /// destination. If all is slow, it would only add to the load.
+    fn takes_overflow(&self) -> bool {
+        self.topics.loads.deferring < self.room / 16
+    }
+
     fn is_congested(&self, topic: &str, partition: usize) -> bool {
         self.topics.loads.is_congested(topic, partition, self.room)
     }
