@@ -41,7 +41,9 @@ impl ProxiedCluster {
         );
         let nodes = Cluster::up(tens * 10 + 1, BROKERS as usize, &properties, &[]);
         let ports = (1..=BROKERS as u16).map(|node| ((tens + 3) * 10 + node, (tens + 2) * 10 + node));
-        let kafka = Kafka::at(&nodes.brokers, &[]);
+        // With a request for each record, the load and the audit would use up a small machine by themselves.
+        let batching = [("linger.ms", "25"), ("fetch.min.bytes", "65536"), ("fetch.wait.max.ms", "50")];
+        let kafka = Kafka::at(&nodes.brokers, &batching);
         ProxiedCluster {
             proxies: ports.clone().map(|(outer, inner)| Proxy::open(outer, inner)).collect(),
             proxied: ports.map(|(outer, _)| format!("127.0.0.1:{outer}")).collect::<Vec<_>>().join(","),

@@ -56,7 +56,10 @@ impl Sender {
     /// Its records have values of `size` bytes.
     pub fn new(kafka: &Kafka, audit: Arc<Audit>, size: usize) -> Sender {
         let mut config = kafka.config.clone();
-        config.set("enable.idempotence", "true").set("linger.ms", "1").set("socket.timeout.ms", "5000");
+        config
+            .set("enable.idempotence", "true")
+            .set("linger.ms", kafka.config.get("linger.ms").unwrap_or("1"))
+            .set("socket.timeout.ms", "5000");
         config.set("metadata.max.age.ms", "900000");
         config.set("partitioner", "murmur2_random").set("topic.metadata.refresh.interval.ms", "3000");
         config.set("queue.buffering.max.messages", "500000").set("message.timeout.ms", "300000");
