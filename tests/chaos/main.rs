@@ -179,11 +179,14 @@ fn run_round(round: Round, args: &Args, seed: u64, cluster: &ProxiedCluster) -> 
 /// flow but stay late show a slow machine, which is no failure; a stall is one.
 fn settle(audit: &Audit, deployment: &Deployment<'_>) -> String {
     let since = Instant::now();
-    let mut last_behind = since;
+    let (mut last_behind, mut worst) = (since, Duration::ZERO);
     while last_behind.elapsed() < Duration::from_secs(3) {
         let (overdue, elapsed) = (audit.overdue().unwrap_or_default(), since.elapsed());
+        worst = worst.max(overdue);
         if elapsed > SETTLE_LIMIT && overdue < elapsed / 2 {
-            return format!("over {elapsed:.0?}, with records flowing {overdue:.1?} late");
+            return format!(
+                "over {elapsed:.0?}, with records flowing {overdue:.1?} late; at worst {worst:.1?}"
+            );
         }
         if elapsed > DRAIN_LIMIT {
             deployment.print_paths(audit.missing().into_iter().take(TRACED).collect());
@@ -195,7 +198,7 @@ fn settle(audit: &Audit, deployment: &Deployment<'_>) -> String {
         }
         std::thread::sleep(Duration::from_millis(100));
     }
-    format!("{:.1} s", (last_behind - since).as_secs_f64())
+    format!("{:.1} s; at worst records were {worst:.1?} overdue", (last_behind - since).as_secs_f64())
 }
 
 struct SetOnDrop<'a>(&'a AtomicBool);
