@@ -29,7 +29,7 @@ pub struct LeaderSession {
     position: Position,
     writer: StateWriter,
     reader: Reader,
-    /// It starts at one record and doubles, so that a record that cannot be written ends up first in
+    /// After a failure it starts at one record and doubles, so that a record that cannot be written ends up first in
     /// its round, where no other is repeated with each try.
     round_bytes: usize,
     /// The timestamp of the last record read, if more were there.
@@ -37,7 +37,7 @@ pub struct LeaderSession {
 }
 
 impl LeaderSession {
-    pub fn begin(config: &Config, cluster: &Cluster) -> anyhow::Result<LeaderSession> {
+    pub fn begin(config: &Config, cluster: &Cluster, after_failure: bool) -> anyhow::Result<LeaderSession> {
         let (topic, writer) = (config.names.timers(), StateWriter::open(&cluster.settings, config)?);
         let (index, mut position) = load(&writer, &config.names.timer_state(), cluster)?;
         let topic_id = id_of(&topic, cluster)?;
@@ -56,7 +56,8 @@ impl LeaderSession {
         }
         reader.start(position.offsets.clone())?;
         info!(live = index.live(), "read the timers");
-        Ok(LeaderSession { index, position, writer, reader, round_bytes: 1, behind_since: None })
+        let round_bytes = if after_failure { 1 } else { MAX_ROUND_BYTES };
+        Ok(LeaderSession { index, position, writer, reader, round_bytes, behind_since: None })
     }
 
     pub fn live(&self) -> usize {

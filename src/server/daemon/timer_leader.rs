@@ -122,12 +122,12 @@ fn lead(shared: &Mutex<Shared>, cluster: &Cluster, subscription: &Subscription) 
             thread::park_timeout(RETRY);
             continue;
         }
-        let (config, catalog) = {
+        let (config, catalog, failed) = {
             let shared = lock(shared);
-            (shared.config.clone(), shared.catalog.clone())
+            (shared.config.clone(), shared.catalog.clone(), shared.trouble.is_some())
         };
         // After any failure the index is read again, which also shows whether the last round was stored.
-        let begun = session.take().map_or_else(|| LeaderSession::begin(&config, cluster), Ok);
+        let begun = session.take().map_or_else(|| LeaderSession::begin(&config, cluster, failed), Ok);
         let outcome = begun.and_then(|session| session.round(&config, &catalog, cluster, &mut refused));
         let mut shared = lock(shared);
         match outcome {
