@@ -33,7 +33,7 @@ pub enum ConsumerEvent {
     /// It has been logged. Unless it is fatal, librdkafka goes on.
     Error(RequestError),
     /// A partition's next batch cannot be read. librdkafka may go on with the one after it.
-    Damaged(usize, RequestError),
+    Damaged(#[cfg_attr(not(feature = "server"), expect(dead_code))] usize, RequestError),
 }
 
 impl ConsumerEvent {
