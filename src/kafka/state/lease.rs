@@ -15,6 +15,9 @@ const MAX_UNCOMMITTED: u64 = 200;
 /// backlog is taken on only as fast as commits prove that the group will keep the work.
 const GROWTH: u64 = 3;
 const FIRST_ALLOWANCE: u64 = 500;
+/// A commit that takes this long shows a cluster in trouble, where the next may well fail. The allowance is then capped.
+const SLOW_COMMIT: Duration = Duration::from_millis(100);
+const SLOW_ALLOWANCE: u64 = 1000;
 /// So many uncommitted records are worth a commit, however recent the last.
 const COMMIT_AT: u64 = 1000;
 
@@ -26,9 +29,9 @@ pub struct Lease {
     /// When the news of that came.
     heard: Tick,
     next_renewal: Tick,
-    /// The records started since the last commit that succeeded was sent, and how many that one covered.
+    /// The records started since the last commit that succeeded was sent, and how many that one allows.
     uncommitted: u64,
-    covered: u64,
+    earned: u64,
     /// It has asked for an early commit, and none has succeeded since.
     hurried: bool,
     /// When the last commit was sent, and how many records it covers.
@@ -55,8 +58,10 @@ impl Lease {
 
     pub fn handle_committed(&mut self, now: Tick) {
         (self.confirmed, self.heard) = (self.confirmed.max(self.sent.0), now);
-        (self.covered, self.hurried) = (std::mem::take(&mut self.sent.1), false);
-        self.uncommitted -= self.covered;
+        let covered = std::mem::take(&mut self.sent.1);
+        let cap = if now < self.sent.0 + SLOW_COMMIT { u64::MAX } else { SLOW_ALLOWANCE };
+        (self.earned, self.hurried) = (cap.min(GROWTH * covered), false);
+        self.uncommitted -= covered;
     }
 
     /// Whether it is time to commit for the lease's own sake.
@@ -87,11 +92,7 @@ impl Lease {
     }
 
     fn allowance(&self, now: Tick) -> u64 {
-        if now < self.heard + COMMITS_LATE {
-            FIRST_ALLOWANCE.max(GROWTH * self.covered)
-        } else {
-            MAX_UNCOMMITTED
-        }
+        if now < self.heard + COMMITS_LATE { FIRST_ALLOWANCE.max(self.earned) } else { MAX_UNCOMMITTED }
     }
 
     fn interval(&self) -> Duration {
@@ -126,21 +127,31 @@ mod tests {
         assert!(lease.allows_work(at(5000)));
     }
 
-    #[test]
-    fn a_backlog_is_taken_on_in_growing_steps_each_with_its_commit() {
-        let mut lease = committed_at_zero();
-        let steps = [(); 3].map(|()| {
+    /// How many records of a backlog it starts before each commit, if those take so many milliseconds.
+    fn steps<const N: usize>(commits_take: [u64; N]) -> [u64; N] {
+        let (mut lease, mut ms) = (committed_at_zero(), 0);
+        commits_take.map(|takes| {
             let mut started = 0;
-            while lease.allows_work(at(0)) {
+            while lease.allows_work(at(ms)) {
                 lease.handle_work();
                 started += 1;
             }
-            assert_eq!([lease.take_hurry(at(0)), lease.take_hurry(at(0))], [true, false]);
-            lease.handle_commit_sent(at(0));
-            lease.handle_committed(at(0));
+            assert_eq!([lease.take_hurry(at(ms)), lease.take_hurry(at(ms))], [true, false]);
+            lease.handle_commit_sent(at(ms));
+            ms += takes;
+            lease.handle_committed(at(ms));
             started
-        });
-        assert_eq!(steps, [500, 1500, 4500]);
+        })
+    }
+
+    #[test]
+    fn a_backlog_is_taken_on_in_growing_steps_each_with_its_commit() {
+        assert_eq!(steps([99, 99, 99]), [500, 1500, 4500]);
+    }
+
+    #[test]
+    fn the_steps_stay_small_while_commits_are_slow() {
+        assert_eq!(steps([5, 5, 100, 400, 5, 5]), [500, 1500, 4500, 1000, 1000, 3000]);
     }
 
     #[test]
