@@ -7,10 +7,12 @@ use super::*;
 #[test]
 fn with_one_broker_of_three_frozen_routers_flow_soon_after_kafka_has_moved_its_leaders() {
     let own = OwnCluster::up(3, "", &[]);
-    let runs = ["", EXACTLY_ONCE].map(|guarantee| {
+    let named = ["--instance", "router-0"];
+    let kinds = [("", &[][..]), (EXACTLY_ONCE, &[]), ("", &named), (EXACTLY_ONCE, &named)];
+    let runs = kinds.map(|(guarantee, flags)| {
         let deployment = own.deployment("1s").with_topics(3, &[]);
         deployment.configure(guarantee);
-        let router = deployment.start();
+        let router = deployment.spawn_with(flags).ready();
         deployment.hand_over((0..30).map(|n| deployment.failure(format!("warm {n}"))));
         deployment.delivered(30);
         (deployment, router)
@@ -20,6 +22,7 @@ fn with_one_broker_of_three_frozen_routers_flow_soon_after_kafka_has_moved_its_l
     }
     let (kafka, entry) = (&runs[0].0.kafka, &runs[0].0.entry);
     let frozen = kafka.coordinator(entry);
+    let loses_coordinator = runs.each_ref().map(|(it, _)| kafka.coordinator(&it.entry) == frozen);
     let other = own.cluster.brokers.split(',').nth(frozen as usize % 3).unwrap();
     own.cluster.signal("STOP", frozen);
     // A new client each time, which has only the broker that it starts with.
@@ -33,13 +36,17 @@ fn with_one_broker_of_three_frozen_routers_flow_soon_after_kafka_has_moved_its_l
             .map(|n| deployment.scheduled(format!("probe {n}"), 0).with("origin_partition", n / 3).on(n % 3));
         writer.write(&deployment.entry, probes)
     });
-    for ((deployment, _), sent) in runs.iter().zip(sent) {
+    for (index, ((deployment, _), sent)) in runs.iter().zip(sent).enumerate() {
         let arrived =
             kafka.read_until(&deployment.origin, |all, _| ids(&sent).iter().all(|id| ids(all).contains(id)));
         let last = sent.iter().map(|sent| find(&arrived, sent.id()).time()).max().unwrap();
-        println!("every partition flowed {} ms after Kafka's recovery", last - recovered);
-        // A client that stays on the frozen broker takes a minute.
-        assert!(last - recovered < 15_000);
+        let (kind, lost, took) = (kinds[index], loses_coordinator[index], last - recovered);
+        println!(
+            "{kind:?}, coordinator frozen: {lost}; every partition flowed {took} ms after Kafka's recovery"
+        );
+        // A new coordinator can wait one session for the router's former self, and a transaction can then
+        // miss one deadline. A client that stays on the frozen broker takes a minute.
+        assert!(took < 25_000);
     }
 }
 
