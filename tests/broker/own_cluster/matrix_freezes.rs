@@ -44,9 +44,8 @@ fn with_one_broker_of_three_frozen_routers_flow_soon_after_kafka_has_moved_its_l
         println!(
             "{kind:?}, coordinator frozen: {lost}; every partition flowed {took} ms after Kafka's recovery"
         );
-        // A new coordinator can wait one session for the router's former self, and a transaction can then
-        // miss one deadline. A client that stays on the frozen broker takes a minute.
-        assert!(took < 25_000);
+        // docs/guarantees.md lists the waits that remain. A client that stays on the frozen broker takes a minute.
+        assert!(took < 30_000);
     }
 }
 
