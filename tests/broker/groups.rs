@@ -65,12 +65,11 @@ fn a_delay_longer_than_the_poll_interval_causes_no_rebalance() {
     assert_eq!(router.log().matches("took partitions").count(), 2);
 }
 
-#[test]
-fn a_router_with_no_partitions_is_ready() {
+fn two_routers_are_ready_with_one_partition(assignment: &str) {
     let deployment = Deployment::without_topics("1s");
     std::fs::write(
         &deployment.file,
-        deployment.configuration(&deployment.levels, "").replace("partitions = 3", "partitions = 1"),
+        deployment.configuration(&deployment.levels, assignment).replace("partitions = 3", "partitions = 1"),
     )
     .unwrap();
     let routers = [deployment.start(), deployment.start()];
@@ -78,6 +77,16 @@ fn a_router_with_no_partitions_is_ready() {
         routers.iter().map(|router| router.metric("partitions", &[])).sum::<f64>() == 1.0
     });
     assert!(routers.iter().all(|router| router.get("/readyz").0 == 200));
+}
+
+#[test]
+fn a_router_with_no_partitions_is_ready() {
+    two_routers_are_ready_with_one_partition("");
+}
+
+#[test]
+fn a_router_with_no_partitions_is_ready_in_a_kip_848_group() {
+    two_routers_are_ready_with_one_partition(KIP_848);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The group consumer of one topic, whose partitions can be paused and sought.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::thread::Thread;
@@ -15,7 +16,7 @@ use crate::kafka::logs;
 use crate::kafka::raw::fetches::Fetches;
 use crate::kafka::raw::router::{GroupMetadata, log_start};
 use crate::kafka::settings::Settings;
-use crate::kafka::state::{GroupAction, TopicPartition};
+use crate::kafka::state::{GroupAction, GroupEvent, TopicPartition};
 use crate::kafka::threads::lock;
 
 pub struct TierConsumer {
@@ -28,6 +29,9 @@ pub struct TierConsumer {
     seeks: BTreeMap<usize, i64>,
     /// Other routers' partitions that are known to have a commit.
     committed: Arc<Mutex<BTreeSet<usize>>>,
+    is_kip_848: bool,
+    /// The group's last event, if any, left it outside the group.
+    is_outside: Cell<bool>,
 }
 
 /// What a [`TierConsumer`] is made from. Making one may block, as on a certificate's file.
@@ -36,16 +40,17 @@ pub struct Subscription {
     config: ClientConfig,
     pub topic: Arc<str>,
     is_static: bool,
+    is_kip_848: bool,
 }
 
 impl Subscription {
     /// Under an `instance` name, a restarted router gets its partitions back at once.
     pub fn new(settings: &Settings, topic: &str, batched: bool, instance: Option<&str>) -> Subscription {
-        let mut config = settings.tier_consumer(topic, batched);
+        let (mut config, is_kip_848) = (settings.tier_consumer(topic, batched), settings.is_kip_848());
         // A KIP-848 group refuses the newcomer, until the session of the one that crashed has ended.
-        let name = instance.filter(|_| !settings.is_kip_848());
+        let name = instance.filter(|_| !is_kip_848);
         name.map(|name| config.set("group.instance.id", name));
-        Subscription { config, topic: topic.into(), is_static: name.is_some() }
+        Subscription { config, topic: topic.into(), is_static: name.is_some(), is_kip_848 }
     }
 
     /// For an owner that may not poll for minutes.
@@ -67,6 +72,8 @@ impl Subscription {
             topic: self.topic.clone(),
             seeks: BTreeMap::new(),
             committed: Arc::default(),
+            is_kip_848: self.is_kip_848,
+            is_outside: true.into(),
         })
     }
 }
@@ -74,7 +81,18 @@ impl Subscription {
 impl TierConsumer {
     /// The group's next event.
     pub fn poll_group(&self) -> Option<ConsumerEvent> {
-        self.group.poll()
+        // In a KIP-848 group, librdkafka does not report an assignment that is empty.
+        let has_joined = || self.is_kip_848 && self.is_outside.get() && self.group_metadata().is_some();
+        let event =
+            self.group.poll().or_else(|| has_joined().then_some(ConsumerEvent::Group(GroupEvent::Joined)));
+        match event {
+            Some(ConsumerEvent::Group(GroupEvent::Joined | GroupEvent::Assigned(_))) => {
+                self.is_outside.set(false)
+            }
+            Some(ConsumerEvent::Group(GroupEvent::Lost(_))) => self.is_outside.set(true),
+            _ => {}
+        }
+        event
     }
 
     /// The next record, or error in reading one.

@@ -49,6 +49,9 @@ pub type Starts = Vec<(TopicPartition, Option<Commit>)>;
 
 #[derive(Debug)]
 pub enum GroupEvent {
+    /// It is a member, with no partitions so far.
+    #[cfg_attr(not(feature = "server"), expect(dead_code))]
+    Joined,
     Assigned(Vec<TopicPartition>),
     /// With an `eager` protocol, the consumer is out of its group until the next assignment.
     Revoked {
@@ -133,6 +136,7 @@ impl Membership {
             lease.handle_assignment(now);
         }
         match event {
+            GroupEvent::Joined => self.joined = true,
             // The last release, or closing the consumer, answers these.
             GroupEvent::Assigned(_) | GroupEvent::Revoked { .. } if self.stopping => {}
             GroupEvent::Assigned(partitions) if partitions.is_empty() => self.assign(Vec::new()),

@@ -57,7 +57,7 @@ fn a_burst_arrives_at_the_rate(routers: usize) {
 }
 
 #[test]
-fn a_hundred_thousand_records_arrive_at_the_rate_through_one_router() {
+fn matrix_a_hundred_thousand_records_arrive_at_the_rate_through_one_router() {
     a_burst_arrives_at_the_rate(1);
 }
 
