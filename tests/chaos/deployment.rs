@@ -266,7 +266,8 @@ impl Deployment<'_> {
         wait_until("a delivery", || audit.arrivals() > 0);
         // The readiness audit needs a router that has said "ready" for long.
         std::thread::sleep(Duration::from_secs(17));
-        self.routers.drain(..).for_each(Process::stop);
+        (0..self.routers.len()).for_each(|_| self.end_router(0, Signal::SIGTERM));
+        wait_until("the routers to stop", || self.leaving.iter_mut().all(|router| router.ended().is_some()));
         let Deployment {
             cluster: ProxiedCluster { kafka, .. }, topics: Topics { entry, origin, .. }, ..
         } = &*self;
