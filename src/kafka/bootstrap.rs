@@ -33,7 +33,7 @@ pub fn watch<T: Send + Sync + 'static, C: ClientContext + 'static>(
             std::thread::sleep(INTERVAL);
             let Some(client) = watched.upgrade() else { return };
             let native = inner(&client).native_client();
-            if bootstrap.is_due(clients::knows_a_broker(native)) {
+            if bootstrap.is_due(!clients::brokers(native).is_empty()) {
                 clients::add_brokers(native, &servers);
             }
         }

@@ -2,8 +2,6 @@
 
 use crate::support::*;
 
-const NAMED: [&str; 2] = ["--instance", "router-0"];
-
 #[test]
 fn restarted_under_its_name_a_router_ends_its_transaction_and_waits_for_no_session() {
     let deployment = Deployment::new("500ms").with_timers(EXACTLY_ONCE);

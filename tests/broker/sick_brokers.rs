@@ -84,7 +84,7 @@ fn an_end_of_a_transaction_that_arrives_late_does_not_end_the_next() {
     // Such a small topic is written to by one producer: the third, or for a slow topic the sixth.
     let deployment = Deployment::without_topics("500ms").with_topics(1, &[("max.message.bytes", "50000")]);
     deployment.configure(EXACTLY_ONCE);
-    let (router, proxy) = deployment.start_behind_proxy(&["--instance", "only"]);
+    let (router, proxy) = deployment.start_behind_proxy(&NAMED);
     let producer = ["_only_2", "_only_5"];
     let end = proxy.hold(Api::EndTxn, &producer, Holding::OneAndCut);
     deployment.hand_over([deployment.failure("first")]);
@@ -95,7 +95,7 @@ fn an_end_of_a_transaction_that_arrives_late_does_not_end_the_next() {
     wait_until("a transaction that has its record and lacks its offsets", || offsets.has_caught());
     end.release();
     drop(router);
-    let _router = deployment.spawn_with(&["--instance", "only"]);
+    let _router = deployment.spawn_with(&NAMED);
     assert_eq!(ids(&deployment.delivered(2)), ["first", "second"]);
 }
 

@@ -14,6 +14,7 @@ pub const EXACTLY_ONCE: &str = "guarantee = \"exactly-once\"";
 pub const TIMERS: &str = "max_timers = 10000";
 /// A killed router's partitions move after this, in place of the usual ten seconds.
 pub const SHORT_SESSION: &str = "kafka.session.timeout.ms = 6000";
+pub const NAMED: [&str; 2] = ["--instance", "router-0"];
 
 const COMMIT_INTERVAL_MS: i64 = 250;
 /// The time's worth of records that `max_rate` lets pass at once, when it catches up.

@@ -41,15 +41,16 @@ pub fn commit(consumer: &NativeClient, list: &TopicPartitionList) -> Result<(), 
     if code == OK { Ok(()) } else { Err(code.into()) }
 }
 
-/// Whether the cluster's last answer named any. Before the first, none is known.
-pub fn knows_a_broker(client: &NativeClient) -> bool {
+/// The ids that the cluster's last answer named. Before the first, none is known.
+pub fn brokers(client: &NativeClient) -> Vec<i32> {
     let mut count = 0;
-    // SAFETY: the client is live, and the list that it returns is ours to free.
+    // SAFETY: the client is live, and the list that it returns has `count` ids and is ours to free.
     unsafe {
         let ids = sys::rd_kafka_brokers_learned_ids(client.ptr(), &mut count);
+        let copy = (0..count).map(|index| *ids.add(index)).collect();
         sys::rd_kafka_mem_free(client.ptr(), ids.cast());
+        copy
     }
-    count > 0
 }
 
 /// Adds those of the bootstrap servers that the client does not have.

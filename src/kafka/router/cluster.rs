@@ -1,4 +1,4 @@
-//! Questions to the cluster, and changes to its topics. Every call blocks, for a bounded time.
+//! Questions to the cluster, and changes to its topics. A call blocks for a bounded time.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -20,7 +20,7 @@ use super::reader::Reader;
 use crate::kafka::bootstrap;
 use crate::kafka::consumer::list;
 use crate::kafka::error::{Error, REQUEST_TIMEOUT};
-use crate::kafka::raw::router as raw;
+use crate::kafka::raw::{clients, router as raw};
 use crate::kafka::settings::{Settings, create};
 use crate::kafka::threads::lock;
 
@@ -122,6 +122,11 @@ impl Cluster {
             brokers: metadata.brokers().iter().map(|broker| broker.id()).collect(),
             topics: topics.collect(),
         })
+    }
+
+    /// The brokers that the cluster last named. It does not block.
+    pub fn known_brokers(&self) -> Vec<i32> {
+        clients::brokers(self.client.client().native_client())
     }
 
     /// Whether it exists and may be seen. It succeeds if any broker answers.

@@ -66,7 +66,7 @@ impl Driver {
             consumers: Consumers::default(),
             timers: None,
             stopping_timers: None,
-            writers: Writers::new(&config, &cluster.settings, instance.as_deref(), &mailbox)?,
+            writers: Writers::new(&config, &cluster, instance.as_deref(), &mailbox)?,
             metadata: MetadataRefresher::new(cluster, mailbox.clone(), clock::tick()),
             telemetry: Telemetry::new(config.names.clone()),
             troubles: Troubles::default(),

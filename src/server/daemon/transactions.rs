@@ -7,9 +7,9 @@ use tracing::info;
 
 use super::inbox::{Mailbox, Message};
 use crate::kafka::logs::throttled;
-use crate::kafka::router::{GroupMetadata, Reader};
+use crate::kafka::router::{Cluster, GroupMetadata, Reader};
 use crate::kafka::state::{Commits, RequestError};
-use crate::kafka::{self, Settings, Writer, clock};
+use crate::kafka::{self, Writer, clock};
 use crate::server::engine::config::{Names, Tier};
 use crate::server::engine::tier::Transaction;
 use crate::server::engine::transactor::{
@@ -25,7 +25,7 @@ pub enum Job {
 
 /// Starts the thread for the usual transactions, or for the `slow` ones.
 pub fn start(
-    settings: &Settings,
+    cluster: &Cluster,
     names: &Names,
     router: &str,
     named: bool,
@@ -36,7 +36,7 @@ pub fn start(
     mailbox
         .send(Message::WriterTrouble { slow, trouble: Some("transactions have not started yet".to_owned()) });
     let thread = Transactions {
-        settings: settings.clone(),
+        cluster: cluster.clone(),
         names: names.clone(),
         ids: std::array::from_fn(|producer| names.transactional_id(router, first + producer)),
         transactor: Transactor::default(),
@@ -50,7 +50,7 @@ pub fn start(
 }
 
 struct Transactions {
-    settings: Settings,
+    cluster: Cluster,
     names: Names,
     ids: [String; PRODUCERS.len()],
     transactor: Transactor,
@@ -86,6 +86,9 @@ impl Transactions {
     }
 
     fn drop_defective(&mut self) {
+        if self.transactor.handle_brokers(self.cluster.known_brokers()) {
+            info!(reason = "a broker has left the cluster", "replacing the producers");
+        }
         for (writer, open) in self.writers.iter().zip(&mut self.transactor.open).filter(|(_, open)| **open) {
             if let Some(reason) = writer.as_ref().and_then(Writer::defect) {
                 info!(reason, "replacing a producer");
@@ -141,7 +144,7 @@ impl Transactions {
             Request::Abort => writer().abort()?,
             Request::ReadCommits => {
                 let found = commits.iter().map(|(tier, commits)| {
-                    Reader::new(&self.settings, &self.names.tier(*tier))?
+                    Reader::new(&self.cluster.settings, &self.names.tier(*tier))?
                         .commits(commits.iter().map(|it| it.0.partition))
                 });
                 let found: Result<Vec<_>, _> = found.collect();
@@ -153,7 +156,7 @@ impl Transactions {
     }
 
     fn open(&mut self, producer: usize) -> Result<(), kafka::Error> {
-        let config = self.settings.router_producer(PRODUCERS[producer], Some(&self.ids[producer]));
+        let config = self.cluster.settings.router_producer(PRODUCERS[producer], Some(&self.ids[producer]));
         let was_fenced = self.writers[producer].take().is_some_and(|writer| writer.is_fenced());
         if was_fenced
             && self.fencings.as_mut().is_some_and(|fencings| fencings.show_a_namesake(clock::tick()))

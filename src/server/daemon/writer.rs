@@ -5,6 +5,7 @@ use std::sync::mpsc::Sender;
 use super::inbox::{Mailbox, Message};
 use super::transactions::{self, Job};
 use crate::kafka::logs::throttled;
+use crate::kafka::router::Cluster;
 use crate::kafka::state::ProducerKind::{self, Alone, Batched, Shared};
 use crate::kafka::{self, Producer, Settings, clock};
 use crate::server::engine::config::{Config, Guarantee};
@@ -27,18 +28,19 @@ impl Writers {
     /// Under an `instance` name, a restarted router ends the transactions that it left open.
     pub fn new(
         config: &Config,
-        settings: &Settings,
+        cluster: &Cluster,
         instance: Option<&str>,
         mailbox: &Mailbox,
     ) -> Result<Writers, kafka::Error> {
         if config.guarantee == Guarantee::AtLeastOnce {
-            let producers =
-                PLAIN.iter().map(|&(kind, _)| Ok((producer(settings, kind, mailbox.clone())?, false)));
+            let producers = PLAIN
+                .iter()
+                .map(|&(kind, _)| Ok((producer(&cluster.settings, kind, mailbox.clone())?, false)));
             return producers.collect::<Result<_, _>>().map(Writers::Plain);
         }
         let router = instance.map_or_else(|| format!("{:016x}", fastrand::u64(..)), str::to_owned);
         let start =
-            |slow| transactions::start(settings, &config.names, &router, instance.is_some(), slow, mailbox);
+            |slow| transactions::start(cluster, &config.names, &router, instance.is_some(), slow, mailbox);
         Ok(Writers::Transactional { usual: start(false), slow: start(true) })
     }
 

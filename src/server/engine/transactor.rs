@@ -58,6 +58,7 @@ pub struct Transactor {
     /// Which producers are ready for a transaction. One may be opened ahead, while there is none.
     pub open: [bool; PRODUCERS.len()],
     turn: usize,
+    brokers: Vec<i32>,
 }
 
 /// When a transactor's producers were lately fenced. A KIP-848 group does not know a router's name, so this
@@ -91,6 +92,15 @@ pub struct Attempt {
 }
 
 impl Transactor {
+    /// Takes the cluster's brokers between transactions. If one has left, it closes every producer and says so.
+    /// librdkafka does not forget a coordinator that left while the producer was idle, and waits for it in vain.
+    pub fn handle_brokers(&mut self, brokers: Vec<i32>) -> bool {
+        let has_left = self.brokers.iter().any(|known| !brokers.contains(known));
+        self.open.iter_mut().for_each(|open| *open &= !has_left);
+        self.brokers = brokers;
+        has_left
+    }
+
     pub fn begin(&mut self, transaction: Transaction) -> Attempt {
         self.turn = 1 - self.turn;
         let producer = if transaction.producer == ProducerKind::Alone { ALONE } else { self.turn };

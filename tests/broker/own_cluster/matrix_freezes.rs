@@ -1,14 +1,22 @@
-//! Brokers that take connections and answer nothing. Each freeze must outlast a broker's session, so these are slow.
+//! Brokers that leave, or take connections and answer nothing. Each freeze must outlast a broker's session, so these are slow.
 
 use std::time::Duration;
 
 use super::*;
 
+/// Returns another broker's address, once Kafka has moved the leaders.
+fn remove_coordinator<'a>(own: &'a OwnCluster, group: &str, broker: i32, signal: &str) -> &'a str {
+    let other = own.cluster.brokers.split(',').nth(broker as usize % 3).unwrap();
+    own.cluster.signal(signal, broker);
+    // A new client each time, which has only the broker that it starts with.
+    wait_until("the leaders to move", || Kafka::at(other, &[]).coordinator(group) != broker);
+    other
+}
+
 #[test]
 fn with_one_broker_of_three_frozen_routers_flow_soon_after_kafka_has_moved_its_leaders() {
     let own = OwnCluster::up(3, "", &[]);
-    let named = ["--instance", "router-0"];
-    let kinds = [("", &[][..]), (EXACTLY_ONCE, &[]), ("", &named), (EXACTLY_ONCE, &named)];
+    let kinds = [("", &[][..]), (EXACTLY_ONCE, &[]), ("", &NAMED), (EXACTLY_ONCE, &NAMED)];
     let runs = kinds.map(|(guarantee, flags)| {
         let deployment = own.deployment("1s").with_topics(3, &[]);
         deployment.configure(guarantee);
@@ -23,10 +31,7 @@ fn with_one_broker_of_three_frozen_routers_flow_soon_after_kafka_has_moved_its_l
     let (kafka, entry) = (&runs[0].0.kafka, &runs[0].0.entry);
     let frozen = kafka.coordinator(entry);
     let loses_coordinator = runs.each_ref().map(|(it, _)| kafka.coordinator(&it.entry) == frozen);
-    let other = own.cluster.brokers.split(',').nth(frozen as usize % 3).unwrap();
-    own.cluster.signal("STOP", frozen);
-    // A new client each time, which has only the broker that it starts with.
-    wait_until("the leaders to move", || Kafka::at(other, &[]).coordinator(entry) != frozen);
+    let other = remove_coordinator(&own, entry, frozen, "STOP");
     let recovered = now_ms();
 
     let kafka = Kafka::at(other, &[]);
@@ -47,6 +52,29 @@ fn with_one_broker_of_three_frozen_routers_flow_soon_after_kafka_has_moved_its_l
         // docs/guarantees.md lists the waits that remain. A client that stays on the frozen broker takes a minute.
         assert!(took < 30_000);
     }
+}
+
+#[test]
+fn a_producer_that_was_idle_while_its_groups_coordinator_left_fails_no_transaction() {
+    let own = OwnCluster::up(3, "", &[]);
+    // This origin's records go alone, so their producer has no other work.
+    let mut deployment = own.deployment("1s").with_topics(3, &[("max.message.bytes", "50000")]);
+    deployment.configure(EXACTLY_ONCE);
+    let router = deployment.spawn_with(&NAMED).ready();
+    deployment.hand_over([deployment.scheduled("before", 0)]);
+    deployment.delivered(1);
+    let coordinator = deployment.kafka.coordinator(&deployment.entry);
+    let other = remove_coordinator(&own, &deployment.entry, coordinator, "TERM");
+    // An idle router renews its lease every 2 s. After four, its other producers have got over it.
+    let committed = router.metric("transactions_total", &["committed"]);
+    router.await_metric("transactions_total", &["committed"], |count| count >= committed + 4.0);
+    let failed = router.metric("transactions_total", &["failed"]);
+
+    deployment.kafka = Kafka::at(other, &[]);
+    deployment.writer = deployment.kafka.writer(&[]);
+    deployment.hand_over([deployment.scheduled("after", 0)]);
+    deployment.delivered(2);
+    assert_eq!(router.metric("transactions_total", &["failed"]), failed, "{}", router.log());
 }
 
 /// `OUTAGES=100` makes it the long run.

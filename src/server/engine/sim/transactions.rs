@@ -17,7 +17,10 @@ impl World {
         let mut writes: Vec<Sent> = writes.collect::<Result<_, _>>()?;
         writes.iter_mut().for_each(|sent| sent.write.producer = transaction.producer);
         let commits = self.stamp_all(index, &transaction.commits);
-        let attempt = self.routers[index].transactors[usize::from(transaction.slow)].begin(transaction);
+        let router = &mut self.routers[index];
+        let transactor = &mut router.transactors[usize::from(transaction.slow)];
+        transactor.handle_brokers(Vec::from_iter(router.knows_a_broker.then_some(1)));
+        let attempt = transactor.begin(transaction);
         self.step(index, attempt, (writes, commits));
         Ok(())
     }
