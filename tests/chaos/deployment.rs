@@ -267,7 +267,7 @@ impl Deployment<'_> {
         // The readiness audit needs a router that has said "ready" for long.
         std::thread::sleep(Duration::from_secs(17));
         (0..self.routers.len()).for_each(|_| self.end_router(0, Signal::SIGTERM));
-        wait_until("the routers to stop", || self.leaving.iter_mut().all(|router| router.ended().is_some()));
+        self.leaving.iter_mut().for_each(|router| assert!(router.exit().success()));
         let Deployment {
             cluster: ProxiedCluster { kafka, .. }, topics: Topics { entry, origin, .. }, ..
         } = &*self;
