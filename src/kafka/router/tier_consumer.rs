@@ -1,6 +1,5 @@
 //! The group consumer of one topic, whose partitions can be paused and sought.
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::thread::Thread;
@@ -31,7 +30,7 @@ pub struct TierConsumer {
     committed: Arc<Mutex<BTreeSet<usize>>>,
     is_kip_848: bool,
     /// The group's last event, if any, left it outside the group.
-    is_outside: Cell<bool>,
+    is_outside: bool,
 }
 
 /// What a [`TierConsumer`] is made from. Making one may block, as on a certificate's file.
@@ -73,23 +72,23 @@ impl Subscription {
             seeks: BTreeMap::new(),
             committed: Arc::default(),
             is_kip_848: self.is_kip_848,
-            is_outside: true.into(),
+            is_outside: true,
         })
     }
 }
 
 impl TierConsumer {
     /// The group's next event.
-    pub fn poll_group(&self) -> Option<ConsumerEvent> {
+    pub fn poll_group(&mut self) -> Option<ConsumerEvent> {
         // In a KIP-848 group, librdkafka does not report an assignment that is empty.
-        let has_joined = || self.is_kip_848 && self.is_outside.get() && self.group_metadata().is_some();
+        let has_joined = || self.is_kip_848 && self.is_outside && self.group_metadata().is_some();
         let event =
             self.group.poll().or_else(|| has_joined().then_some(ConsumerEvent::Group(GroupEvent::Joined)));
         match event {
             Some(ConsumerEvent::Group(GroupEvent::Joined | GroupEvent::Assigned(_))) => {
-                self.is_outside.set(false)
+                self.is_outside = false
             }
-            Some(ConsumerEvent::Group(GroupEvent::Lost(_))) => self.is_outside.set(true),
+            Some(ConsumerEvent::Group(GroupEvent::Lost(_))) => self.is_outside = true,
             _ => {}
         }
         event
