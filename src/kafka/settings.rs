@@ -1,28 +1,35 @@
 //! Client properties: those that every client of ours has, then the caller's defaults, then the user's.
 
+use std::sync::{Arc, Mutex};
+
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
 
 use super::error::Error;
 use super::state::SESSION_TIMEOUT;
+use super::threads::lock;
 
 pub type Properties<'a> = &'a [(&'a str, &'a str)];
 
-/// The user's properties. Of two with one name, the later counts.
 #[derive(Clone, Default)]
-pub struct Settings(pub(super) Vec<(String, String)>);
+pub struct Settings {
+    /// Of two properties with one name, the later counts.
+    pub(super) user: Vec<(String, String)>,
+    /// Addresses that the cluster has named, for a new client whose bootstrap servers are down. Clones share them.
+    pub(super) learned: Arc<Mutex<Vec<String>>>,
+}
 
 impl Settings {
     /// The most that librdkafka allows. It checks before compression, so the broker must be the judge.
     pub const ANY_SIZE: &str = "1000000000";
 
     pub fn set(&mut self, key: &str, value: &str) {
-        self.0.push((canonical(key).to_owned(), value.to_owned()));
+        self.user.push((canonical(key).to_owned(), value.to_owned()));
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
+        self.user.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
     }
 
     pub fn consumer(&self, group: &str, heartbeat_ms: &str, defaults: Properties<'_>) -> ClientConfig {
@@ -77,9 +84,15 @@ impl Settings {
             ("connections.max.idle.ms", "180000"),
             ("socket.keepalive.enable", "true"),
         ];
-        let user = self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let user = self.user.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         for (key, value) in common.iter().chain(defaults).copied().chain(user) {
             config.set(key, value);
+        }
+        if let Some(servers) = self.get("bootstrap.servers") {
+            config.set(
+                "bootstrap.servers",
+                [&[servers.to_owned()], &lock(&self.learned)[..]].concat().join(","),
+            );
         }
         let debugging = self.get("debug").is_some();
         config.set_log_level(if debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Warning });

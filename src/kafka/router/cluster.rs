@@ -124,7 +124,7 @@ impl Cluster {
         })
     }
 
-    /// The brokers that the cluster last named. It does not block.
+    /// The brokers that the cluster last named, or none while the client has lost them all. It does not block.
     pub fn known_brokers(&self) -> Vec<i32> {
         clients::brokers(self.client.client().native_client())
     }
@@ -136,6 +136,7 @@ impl Cluster {
 
     pub fn partitions(&self, topic: &str) -> Result<usize, Error> {
         let metadata = self.explained(self.client.fetch_metadata(Some(topic), REQUEST_TIMEOUT))?;
+        self.settings.learn_brokers(metadata.brokers().iter().map(|broker| (broker.host(), broker.port())));
         Ok(metadata.topics().iter().map(|found| found.partitions().len()).sum())
     }
 

@@ -11,6 +11,7 @@ use super::quiet::Quiet;
 use crate::kafka::error::Error;
 use crate::kafka::settings::{Settings, create};
 use crate::kafka::state::{BATCH_BYTES, ProducerKind, WRITE_TIMEOUT};
+use crate::kafka::threads::lock;
 
 impl Settings {
     pub fn for_router<'a>(user: impl IntoIterator<Item = (&'a str, &'a str)>) -> Settings {
@@ -30,7 +31,7 @@ impl Settings {
     /// librdkafka judges combinations only when it makes a client. These have no broker to
     /// connect to, and no keys or certificates to read.
     pub fn check_together(mut self) -> Result<(), Error> {
-        self.0.retain(|(key, _)| {
+        self.user.retain(|(key, _)| {
             !["bootstrap.", "security.", "ssl.", "sasl."].iter().any(|it| key.starts_with(it))
         });
         create::<_, BaseConsumer<Quiet>>(&self.tier_consumer("check", false), Quiet::default())?;
@@ -40,6 +41,14 @@ impl Settings {
 
     pub fn brokers(&self) -> &str {
         self.get("bootstrap.servers").unwrap_or_default()
+    }
+
+    /// Takes the cluster's hosts and ports. A few are enough, and each costs a new client a thread.
+    pub(super) fn learn_brokers<'a>(&self, brokers: impl Iterator<Item = (&'a str, i32)>) {
+        let address = |(host, port): (&str, i32)| {
+            if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+        };
+        *lock(&self.learned) = brokers.take(3).map(address).collect();
     }
 
     /// `least`, or the value of `key` if that is more.

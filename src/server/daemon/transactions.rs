@@ -87,7 +87,7 @@ impl Transactions {
 
     fn drop_defective(&mut self) {
         if self.transactor.handle_brokers(self.cluster.known_brokers()) {
-            info!(reason = "a broker has left the cluster", "replacing the producers");
+            info!(reason = "a broker is gone", "replacing the producers");
         }
         for (writer, open) in self.writers.iter().zip(&mut self.transactor.open).filter(|(_, open)| **open) {
             if let Some(reason) = writer.as_ref().and_then(Writer::defect) {

@@ -59,12 +59,17 @@ fn a_producer_that_was_idle_while_its_groups_coordinator_left_fails_no_transacti
     let own = OwnCluster::up(3, "", &[]);
     // This origin's records go alone, so their producer has no other work.
     let mut deployment = own.deployment("1s").with_topics(3, &[("max.message.bytes", "50000")]);
+    // The first commit makes the topic that decides the coordinator.
+    deployment.kafka.commit(&deployment.entry, 0, 0, b"");
+    let coordinator = deployment.kafka.coordinator(&deployment.entry);
+    // New producers must also do without the router's only bootstrap server.
+    deployment.brokers = own.cluster.brokers.split(',').nth(coordinator as usize - 1).unwrap().to_owned();
     deployment.configure(EXACTLY_ONCE);
     let router = deployment.spawn_with(&NAMED).ready();
     deployment.hand_over([deployment.scheduled("before", 0)]);
     deployment.delivered(1);
-    let coordinator = deployment.kafka.coordinator(&deployment.entry);
     let other = remove_coordinator(&own, &deployment.entry, coordinator, "TERM");
+    router.await_log("replacing the producers");
     // An idle router renews its lease every 2 s. After four, its other producers have got over it.
     let committed = router.metric("transactions_total", &["committed"]);
     router.await_metric("transactions_total", &["committed"], |count| count >= committed + 4.0);
@@ -73,7 +78,7 @@ fn a_producer_that_was_idle_while_its_groups_coordinator_left_fails_no_transacti
     deployment.kafka = Kafka::at(other, &[]);
     deployment.writer = deployment.kafka.writer(&[]);
     deployment.hand_over([deployment.scheduled("after", 0)]);
-    deployment.delivered(2);
+    assert_eq!(sorted_ids(&deployment.delivered(2)), ["after", "before"]);
     assert_eq!(router.metric("transactions_total", &["failed"]), failed, "{}", router.log());
 }
 
