@@ -18,6 +18,8 @@ const FIRST_ALLOWANCE: u64 = 500;
 /// A commit that takes this long shows a cluster in trouble, where the next may well fail. The allowance is then capped.
 const SLOW_COMMIT: Duration = Duration::from_millis(100);
 const SLOW_ALLOWANCE: u64 = 1000;
+/// So it is for this long after a failed commit or a rebalance, because one fault is often followed by another.
+const CAUTION: Duration = Duration::from_secs(60);
 /// So many uncommitted records are worth a commit, however recent the last.
 const COMMIT_AT: u64 = 1000;
 
@@ -36,6 +38,8 @@ pub struct Lease {
     hurried: bool,
     /// When the last commit was sent, and how many records it covers.
     sent: (Tick, u64),
+    was_assigned: bool,
+    cautious_until: Tick,
 }
 
 impl Lease {
@@ -46,6 +50,18 @@ impl Lease {
 
     pub fn handle_assignment(&mut self, now: Tick) {
         (self.confirmed, self.next_renewal) = (now, now + self.interval());
+        if std::mem::replace(&mut self.was_assigned, true) {
+            self.handle_trouble(now);
+        }
+    }
+
+    pub fn handle_trouble(&mut self, now: Tick) {
+        self.cautious_until = now + CAUTION;
+        self.earned = self.earned.min(SLOW_ALLOWANCE);
+    }
+
+    pub fn is_cautious(&self, now: Tick) -> bool {
+        now < self.cautious_until
     }
 
     pub fn handle_work(&mut self) {
@@ -59,7 +75,8 @@ impl Lease {
     pub fn handle_committed(&mut self, now: Tick) {
         (self.confirmed, self.heard) = (self.confirmed.max(self.sent.0), now);
         let covered = std::mem::take(&mut self.sent.1);
-        let cap = if now < self.sent.0 + SLOW_COMMIT { u64::MAX } else { SLOW_ALLOWANCE };
+        let is_calm = now < self.sent.0 + SLOW_COMMIT && !self.is_cautious(now);
+        let cap = if is_calm { u64::MAX } else { SLOW_ALLOWANCE };
         (self.earned, self.hurried) = (cap.min(GROWTH * covered), false);
         self.uncommitted -= covered;
     }
@@ -128,8 +145,8 @@ mod tests {
     }
 
     /// How many records of a backlog it starts before each commit, if those take so many milliseconds.
-    fn steps<const N: usize>(commits_take: [u64; N]) -> [u64; N] {
-        let (mut lease, mut ms) = (committed_at_zero(), 0);
+    fn steps<const N: usize>(mut lease: Lease, commits_take: [u64; N]) -> [u64; N] {
+        let mut ms = 0;
         commits_take.map(|takes| {
             let mut started = 0;
             while lease.allows_work(at(ms)) {
@@ -146,12 +163,22 @@ mod tests {
 
     #[test]
     fn a_backlog_is_taken_on_in_growing_steps_each_with_its_commit() {
-        assert_eq!(steps([99, 99, 99]), [500, 1500, 4500]);
+        assert_eq!(steps(committed_at_zero(), [99, 99, 99]), [500, 1500, 4500]);
     }
 
     #[test]
     fn the_steps_stay_small_while_commits_are_slow() {
-        assert_eq!(steps([5, 5, 100, 400, 5, 5]), [500, 1500, 4500, 1000, 1000, 3000]);
+        assert_eq!(steps(committed_at_zero(), [5, 5, 100, 400, 5, 5]), [500, 1500, 4500, 1000, 1000, 3000]);
+    }
+
+    #[test]
+    fn the_steps_stay_small_for_a_minute_after_a_rebalance() {
+        let mut lease = committed_at_zero();
+        lease.handle_assignment(at(0));
+        assert!(!lease.is_cautious(at(0)));
+        lease.handle_assignment(at(0));
+        assert_eq!([59_999, 60_000].map(|ms| lease.is_cautious(at(ms))), [true, false]);
+        assert_eq!(steps(lease, [5, 5, 5]), [500, 1000, 1000]);
     }
 
     #[test]

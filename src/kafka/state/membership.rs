@@ -312,6 +312,7 @@ impl Membership {
     fn commit_failed(&mut self, class: ErrorClass, now: Tick) {
         self.metadata_refused |= class == ErrorClass::MetadataTooLarge;
         self.next_commit = self.next_commit.max(now + COMMIT_RETRY);
+        self.lease.iter_mut().for_each(|lease| lease.handle_trouble(now));
         self.actions.push_back(GroupAction::CommitAgain);
     }
 }
@@ -332,6 +333,11 @@ impl Membership {
     /// Whether the owner may start on another record, which the next owner repeats unless it is committed.
     pub fn may_work(&self, now: Tick) -> bool {
         self.lease.as_ref().is_none_or(|lease| lease.allows_work(now))
+    }
+
+    /// Whether a commit has lately failed, or the group has rebalanced.
+    pub fn is_cautious(&self, now: Tick) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.is_cautious(now))
     }
 
     pub fn handle_work(&mut self) {

@@ -13,6 +13,8 @@ use crate::server::engine::route::{Closed, Step};
 
 /// The most that is in flight to one topic, if `memory` allows.
 const MAX_IN_FLIGHT: usize = 4 << 20;
+/// The same, while a group shows signs of trouble.
+const CAUTIOUS_IN_FLIGHT: usize = 1 << 20;
 /// How soon a record that no topic took is tried again.
 const STUCK_RETRY: Duration = Duration::from_secs(1);
 /// The same for one that they all refused, which only an operator can change.
@@ -46,10 +48,14 @@ impl Core {
         // Partitions that compete for a full destination take turns at being first.
         let first = due.partition_point(|&source| Some(source) <= self.turn);
         due.rotate_left(first);
+        // What is in flight when a broker falls silent may be stored, and is then written twice.
+        let cautious =
+            !self.is_transactional() && self.tiers.values().any(|it| it.group.is_cautious(now.tick));
+        let room = self.max_in_flight().min(if cautious { CAUTIOUS_IN_FLIGHT } else { usize::MAX });
         let mut turn = None;
         for source in due {
             loop {
-                match self.release_one(source, now) {
+                match self.release_one(source, room, now) {
                     Released::One => turn = turn.or(Some(source)),
                     Released::Idle => break,
                     Released::Blocked => {
@@ -69,8 +75,8 @@ impl Core {
         MAX_IN_FLIGHT.min(self.config.memory / 8)
     }
 
-    fn release_one(&mut self, source: TierPartition, now: Now) -> Released {
-        let (busy, room) = (self.awaits_transaction(now.tick), self.max_in_flight());
+    fn release_one(&mut self, source: TierPartition, room: usize, now: Now) -> Released {
+        let busy = self.awaits_transaction(now.tick);
         let (Some(partition), Some(tier)) = (self.partitions.get_mut(&source), self.tiers.get(&source.tier))
         else {
             return Released::Idle;
