@@ -63,9 +63,9 @@ fn a_producer_that_was_idle_while_its_groups_coordinator_left_fails_no_transacti
     deployment.kafka.commit(&deployment.entry, 0, 0, b"");
     let coordinator = deployment.kafka.coordinator(&deployment.entry);
     // New producers must also do without the router's only bootstrap server.
-    deployment.brokers = own.cluster.brokers.split(',').nth(coordinator as usize - 1).unwrap().to_owned();
+    let bootstrap = own.cluster.brokers.split(',').nth(coordinator as usize - 1).unwrap();
     deployment.configure(EXACTLY_ONCE);
-    let router = deployment.spawn_with(&NAMED).ready();
+    let router = deployment.spawn_with(&[NAMED, ["--brokers", bootstrap]].concat()).ready();
     deployment.hand_over([deployment.scheduled("before", 0)]);
     deployment.delivered(1);
     let other = remove_coordinator(&own, &deployment.entry, coordinator, "TERM");
