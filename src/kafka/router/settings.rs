@@ -48,7 +48,11 @@ impl Settings {
         let address = |(host, port): (&str, i32)| {
             if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
         };
-        *lock(&self.learned) = brokers.take(3).map(address).collect();
+        let named: Vec<String> = brokers.take(3).map(address).collect();
+        // A broker that has just thawed may name none.
+        if !named.is_empty() {
+            *lock(&self.learned) = named;
+        }
     }
 
     /// `least`, or the value of `key` if that is more.
@@ -147,4 +151,17 @@ pub fn check_property(key: &str, value: &str) -> Result<(), Option<String>> {
         KafkaError::ClientConfig(_, reason, ..) => Some(reason),
         _ => None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_that_names_no_broker_leaves_the_learned_ones() {
+        let settings = Settings::for_router([("bootstrap.servers", "first:1")]);
+        settings.learn_brokers([("second", 2), ("::1", 3)].into_iter());
+        settings.learn_brokers([].into_iter());
+        assert_eq!(settings.client(&[]).get("bootstrap.servers"), Some("first:1,second:2,[::1]:3"));
+    }
 }
