@@ -2,6 +2,7 @@
 //!
 //! It puts its own port into the answers that name the broker, so a client that starts here stays here.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -53,7 +54,7 @@ pub struct Proxy {
     clients: Mutex<Vec<Weak<TcpStream>>>,
     /// Requests still reach the broker, and its answers are dropped.
     drops_answers: AtomicBool,
-    slow: Mutex<Option<(String, Duration)>>,
+    slow: Mutex<BTreeMap<String, Duration>>,
     misdirected: Mutex<Option<String>>,
     holds: Mutex<Vec<Arc<Hold>>>,
 }
@@ -94,7 +95,7 @@ impl Proxy {
 
     /// Writes to the topics with `text` in their names take this long. As on a broker, other answers wait behind them.
     pub fn slow_writes(&self, text: &str, delay: Duration) {
-        *self.slow.lock().unwrap() = Some((text.to_owned(), delay));
+        self.slow.lock().unwrap().insert(text.to_owned(), delay);
     }
 
     /// The broker refuses the next write to the topic for the moment, as one does that is about to become its leader.
@@ -152,8 +153,9 @@ impl Proxy {
             while hold.as_ref().is_some_and(|hold| !hold.released.load(SeqCst)) {
                 std::thread::sleep(Duration::from_millis(10));
             }
-            let slow = self.slow.lock().unwrap().clone().filter(|(text, _)| is(Api::Produce) && has(text));
-            let at = Instant::now() + slow.map_or(Duration::ZERO, |(_, delay)| delay);
+            let slow = self.slow.lock().unwrap().clone().into_iter();
+            let delays = slow.filter_map(|(text, delay)| (is(Api::Produce) && has(&text)).then_some(delay));
+            let at = Instant::now() + delays.max().unwrap_or_default();
             asked.send((is(Api::Metadata) || is(Api::FindCoordinator), at)).ok();
             if let Some(topic) =
                 self.misdirected.lock().unwrap().take_if(|topic| is(Api::Produce) && has(topic))

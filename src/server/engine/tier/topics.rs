@@ -73,16 +73,25 @@ impl Topics {
         self.backoffs.insert(topic.clone(), Backoff { why, since: now, failures });
     }
 
-    /// The topics as one record finds them. Slow destinations share `room`.
-    pub fn for_record<'a>(&'a self, refused_by: &'a [Topic], room: usize, now: Tick) -> View<'a> {
+    /// The topics as one record finds them.
+    pub fn for_record<'a>(&'a self, refused_by: &'a [Topic], room: Room, now: Tick) -> View<'a> {
         View { topics: self, refused_by, room, now, needs_refresh: false.into() }
     }
+}
+
+/// How much may be in flight.
+#[derive(Clone, Copy)]
+pub struct Room {
+    /// To one topic, and to all slow destinations together.
+    pub topic: usize,
+    /// Of the records that slow destinations have no room for.
+    pub deferring: usize,
 }
 
 pub struct View<'a> {
     topics: &'a Topics,
     refused_by: &'a [Topic],
-    room: usize,
+    room: Room,
     now: Tick,
     /// A newer catalog might have given another answer.
     pub needs_refresh: std::cell::Cell<bool>,
@@ -131,10 +140,10 @@ impl Destinations for View<'_> {
     /// With so little in flight, deferring keeps up only if the tiers answer much sooner than the slow
     /// destination. If all is slow, it would only add to the load.
     fn takes_overflow(&self) -> bool {
-        self.topics.loads.deferring < self.room / 16
+        self.topics.loads.deferring < self.room.deferring
     }
 
     fn is_congested(&self, topic: &str, partition: usize) -> bool {
-        self.topics.loads.is_congested(topic, partition, self.room)
+        self.topics.loads.is_congested(topic, partition, self.room.topic)
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::core::PendingWrite;
 use super::loads::SLOW;
+use super::topics::Room;
 use super::window::Buffered;
 use super::{Action, Core, Report, TierPartition, Write};
 use crate::kafka::state::{BATCH_BYTES, ProducerKind};
@@ -48,10 +49,7 @@ impl Core {
         // Partitions that compete for a full destination take turns at being first.
         let first = due.partition_point(|&source| Some(source) <= self.turn);
         due.rotate_left(first);
-        // What is in flight when a broker falls silent may be stored, and is then written twice.
-        let cautious =
-            !self.is_transactional() && self.tiers.values().any(|it| it.group.is_cautious(now.tick));
-        let room = self.max_in_flight().min(if cautious { CAUTIOUS_IN_FLIGHT } else { usize::MAX });
+        let room = self.room(now.tick);
         let mut turn = None;
         for source in due {
             loop {
@@ -75,7 +73,15 @@ impl Core {
         MAX_IN_FLIGHT.min(self.config.memory / 8)
     }
 
-    fn release_one(&mut self, source: TierPartition, room: usize, now: Now) -> Released {
+    /// What is in flight when a broker falls silent may be stored, and is then written twice. So a cautious
+    /// router has less. It defers as quickly as ever, because healthy origins' records wait for that.
+    fn room(&self, now: Tick) -> Room {
+        let most = self.max_in_flight();
+        let cautious = !self.is_transactional() && self.tiers.values().any(|it| it.group.is_cautious(now));
+        Room { topic: if cautious { most.min(CAUTIOUS_IN_FLIGHT) } else { most }, deferring: most / 16 }
+    }
+
+    fn release_one(&mut self, source: TierPartition, room: Room, now: Now) -> Released {
         let busy = self.awaits_transaction(now.tick);
         let (Some(partition), Some(tier)) = (self.partitions.get_mut(&source), self.tiers.get(&source.tier))
         else {
@@ -113,7 +119,7 @@ impl Core {
         // What is in flight cannot be dropped to make room.
         let in_flight = self.topics.loads.in_flight;
         let fits = in_flight == 0 || in_flight + cost <= self.config.memory;
-        if !fits || self.topics.loads.is_congested(&step.topic, step.partition, room) {
+        if !fits || self.topics.loads.is_congested(&step.topic, step.partition, room.topic) {
             return Released::Blocked;
         }
         if self.topics.is_isolated(&step.topic) {
@@ -125,7 +131,7 @@ impl Core {
         if load.aside > 0 || changes_producer || load.slow && !self.fits_slow_transaction(&step.topic) {
             self.topics.loads.set_aside(&step, cost);
             self.partitions.entry(source).and_modify(|partition| partition.window.set_first_aside());
-        } else if !load.slow && self.topics.loads.is_full(&step.topic, room) {
+        } else if !load.slow && self.topics.loads.is_full(&step.topic, room.topic) {
             return if self.find_slow(Some(&step.topic), now.tick) {
                 Released::One
             } else {
