@@ -85,7 +85,8 @@ fn an_end_of_a_transaction_that_arrives_late_does_not_end_the_next() {
     let deployment = Deployment::without_topics("500ms").with_topics(1, &[("max.message.bytes", "50000")]);
     deployment.configure(EXACTLY_ONCE);
     let (router, proxy) = deployment.start_behind_proxy(&NAMED);
-    let producer = ["_router-0_2", "_router-0_5"];
+    let names = [2, 5].map(|number| format!("_{}_{number}", NAMED[1]));
+    let producer = names.each_ref().map(String::as_str);
     let end = proxy.hold(Api::EndTxn, &producer, Holding::OneAndCut);
     deployment.hand_over([deployment.failure("first")]);
     deployment.delivered(1);

@@ -153,9 +153,10 @@ impl Proxy {
             while hold.as_ref().is_some_and(|hold| !hold.released.load(SeqCst)) {
                 std::thread::sleep(Duration::from_millis(10));
             }
-            let slow = self.slow.lock().unwrap().clone().into_iter();
-            let delays = slow.filter_map(|(text, delay)| (is(Api::Produce) && has(&text)).then_some(delay));
-            let at = Instant::now() + delays.max().unwrap_or_default();
+            let slows =
+                |(text, delay): (&String, &Duration)| (is(Api::Produce) && has(text)).then_some(*delay);
+            let delay = self.slow.lock().unwrap().iter().filter_map(slows).max();
+            let at = Instant::now() + delay.unwrap_or_default();
             asked.send((is(Api::Metadata) || is(Api::FindCoordinator), at)).ok();
             if let Some(topic) =
                 self.misdirected.lock().unwrap().take_if(|topic| is(Api::Produce) && has(topic))

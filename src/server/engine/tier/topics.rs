@@ -137,8 +137,6 @@ impl Destinations for View<'_> {
         self.topics.loads.of(topic, partition).slow
     }
 
-    /// With so little in flight, deferring keeps up only if the tiers answer much sooner than the slow
-    /// destination. If all is slow, it would only add to the load.
     fn takes_overflow(&self) -> bool {
         self.topics.loads.deferring < self.room.deferring
     }

@@ -16,6 +16,9 @@ use crate::server::engine::route::{Closed, Step};
 const MAX_IN_FLIGHT: usize = 4 << 20;
 /// The same, while a group shows signs of trouble.
 const CAUTIOUS_IN_FLIGHT: usize = 1 << 20;
+/// Deferrals get this fraction of a topic's room. With so little in flight, deferring keeps up only if the tiers
+/// answer much sooner than the slow destination. If all is slow, it would only add to the load.
+const DEFERRING_DIVISOR: usize = 16;
 /// How soon a record that no topic took is tried again.
 const STUCK_RETRY: Duration = Duration::from_secs(1);
 /// The same for one that they all refused, which only an operator can change.
@@ -78,7 +81,8 @@ impl Core {
     fn room(&self, now: Tick) -> Room {
         let most = self.max_in_flight();
         let cautious = !self.is_transactional() && self.tiers.values().any(|it| it.group.is_cautious(now));
-        Room { topic: if cautious { most.min(CAUTIOUS_IN_FLIGHT) } else { most }, deferring: most / 16 }
+        let topic = if cautious { most.min(CAUTIOUS_IN_FLIGHT) } else { most };
+        Room { topic, deferring: most / DEFERRING_DIVISOR }
     }
 
     fn release_one(&mut self, source: TierPartition, room: Room, now: Now) -> Released {
