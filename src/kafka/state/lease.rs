@@ -19,6 +19,7 @@ const FIRST_ALLOWANCE: u64 = 500;
 const SLOW_COMMIT: Duration = Duration::from_millis(100);
 const SLOW_ALLOWANCE: u64 = 1000;
 /// So it is for this long after a failed commit or a rebalance, because one fault is often followed by another.
+/// A consumer's first assignment counts too: it may be taking over from one that failed.
 const CAUTION: Duration = Duration::from_secs(60);
 /// So many uncommitted records are worth a commit, however recent the last.
 const COMMIT_AT: u64 = 1000;
@@ -38,7 +39,6 @@ pub struct Lease {
     hurried: bool,
     /// When the last commit was sent, and how many records it covers.
     sent: (Tick, u64),
-    was_assigned: bool,
     cautious_until: Tick,
 }
 
@@ -50,9 +50,7 @@ impl Lease {
 
     pub fn handle_assignment(&mut self, now: Tick) {
         (self.confirmed, self.next_renewal) = (now, now + self.interval());
-        if std::mem::replace(&mut self.was_assigned, true) {
-            self.handle_trouble(now);
-        }
+        self.handle_trouble(now);
     }
 
     pub fn handle_trouble(&mut self, now: Tick) {
@@ -172,10 +170,8 @@ mod tests {
     }
 
     #[test]
-    fn the_steps_stay_small_for_a_minute_after_a_rebalance() {
+    fn the_steps_stay_small_for_a_minute_after_even_the_first_assignment() {
         let mut lease = committed_at_zero();
-        lease.handle_assignment(at(0));
-        assert!(!lease.is_cautious(at(0)));
         lease.handle_assignment(at(0));
         assert_eq!([59_999, 60_000].map(|ms| lease.is_cautious(at(ms))), [true, false]);
         assert_eq!(steps(lease, [5, 5, 5]), [500, 1000, 1000]);

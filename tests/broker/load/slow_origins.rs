@@ -8,7 +8,6 @@ use crate::support::*;
 /// the healthy one. Returns how many were deferred.
 fn healthy_is_on_time(
     guarantee: &str,
-    after_rebalance: bool,
     delay_ms: u64,
     size: usize,
     per_tenth: impl Fn(usize) -> usize,
@@ -18,14 +17,8 @@ fn healthy_is_on_time(
     let slow = deployment.topic("slow");
     deployment.kafka.create(&slow, 3, &[]);
     let (router, proxy) = deployment.start_behind_proxy(&[]);
-    if after_rebalance {
-        let other = deployment.start();
-        other.await_metric("partitions", &[], |owned| owned > 0.0);
-        other.stop();
-        router.await_metric("partitions", &[], |owned| owned == 3.0);
-        // The room for deferrals matters only if the tier takes time too, as a replicated one does.
-        proxy.slow_writes(&deployment.entry, Duration::from_millis(20));
-    }
+    // The room for deferrals matters only if the tier takes time too, as a replicated one does.
+    proxy.slow_writes(&deployment.entry, Duration::from_millis(20));
     proxy.slow_writes(&slow, Duration::from_millis(delay_ms));
     let to_slow = |key: String| Record::keyed(key).with("origin_topic", &slow).valued(vec![7; size]).on(0);
     let mut slow_sent = deployment.hand_over([to_slow("first".to_owned())]);
@@ -47,15 +40,10 @@ fn healthy_is_on_time(
 
 #[test]
 fn a_slow_origin_with_much_to_take_has_its_records_deferred() {
-    assert!(healthy_is_on_time("", false, 800, 30_000, |_| 15) > 0.0);
-}
-
-#[test]
-fn a_slow_origin_is_deferred_as_quickly_after_a_rebalance() {
-    assert!(healthy_is_on_time("", true, 800, 30_000, |_| 15) > 0.0);
+    assert!(healthy_is_on_time("", 800, 30_000, |_| 15) > 0.0);
 }
 
 #[test]
 fn a_slow_origin_has_transactions_of_its_own() {
-    assert_eq!(healthy_is_on_time(EXACTLY_ONCE, false, 3500, 100, |n| usize::from(n % 5 == 0)), 0.0);
+    assert_eq!(healthy_is_on_time(EXACTLY_ONCE, 3500, 100, |n| usize::from(n % 5 == 0)), 0.0);
 }
