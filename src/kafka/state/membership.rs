@@ -335,7 +335,7 @@ impl Membership {
         self.lease.as_ref().is_none_or(|lease| lease.allows_work(now))
     }
 
-    /// Whether a commit has lately failed, or the group has rebalanced.
+    /// Whether it has lately had an assignment, even its first, or a failed commit.
     pub fn is_cautious(&self, now: Tick) -> bool {
         self.lease.as_ref().is_some_and(|lease| lease.is_cautious(now))
     }

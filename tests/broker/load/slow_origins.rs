@@ -18,6 +18,7 @@ fn healthy_is_on_time(
     deployment.kafka.create(&slow, 3, &[]);
     let (router, proxy) = deployment.start_behind_proxy(&[]);
     // The room for deferrals matters only if the tier takes time too, as a replicated one does.
+    // The router is new, so this also shows that caution leaves that room whole.
     proxy.slow_writes(&deployment.entry, Duration::from_millis(20));
     proxy.slow_writes(&slow, Duration::from_millis(delay_ms));
     let to_slow = |key: String| Record::keyed(key).with("origin_topic", &slow).valued(vec![7; size]).on(0);

@@ -14,10 +14,10 @@ use crate::server::engine::route::{Closed, Step};
 
 /// The most that is in flight to one topic, if `memory` allows.
 const MAX_IN_FLIGHT: usize = 4 << 20;
-/// The same, while a group shows signs of trouble.
+/// The same, while any tier is cautious.
 const CAUTIOUS_IN_FLIGHT: usize = 1 << 20;
-/// Deferrals get this fraction of a topic's room. With so little in flight, deferring keeps up only if the tiers
-/// answer much sooner than the slow destination. If all is slow, it would only add to the load.
+/// Deferrals get this fraction of a topic's full room. With so little in flight, deferring keeps up only if the
+/// tiers answer much sooner than the slow destination. If all is slow, it would only add to the load.
 const DEFERRING_DIVISOR: usize = 16;
 /// How soon a record that no topic took is tried again.
 const STUCK_RETRY: Duration = Duration::from_secs(1);
@@ -243,5 +243,30 @@ impl Core {
         self.is_short_of_memory()
             || self.partitions.values().any(|partition| partition.window.aside().next().is_some())
             || self.tiers.values().any(|state| state.backlog > 0 || state.group.is_draining())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::core::TierState;
+    use super::*;
+    use crate::kafka::state::{GroupEvent, Membership};
+    use crate::server::engine::config::Config;
+
+    /// In KiB, so many seconds after an assignment: the room of a topic, and that of deferrals.
+    fn room(file: &str, seconds: u64) -> (usize, usize) {
+        let mut core = Core::new(Config::parse(file, &|_| None).unwrap().into());
+        let mut group = Membership::leased(Duration::ZERO, core.config.session_timeout());
+        group.handle(GroupEvent::Assigned(Vec::new()), Tick::default());
+        core.tiers.insert(core.config.table.entry, TierState { group, ..TierState::default() });
+        let room = core.room(Tick(Duration::from_secs(seconds)));
+        (room.topic >> 10, room.deferring >> 10)
+    }
+
+    #[test]
+    fn caution_shrinks_only_the_room_of_topics_and_only_with_at_least_once() {
+        assert_eq!(room("origins = ['*']", 59), (1024, 256));
+        assert_eq!(room("origins = ['*']", 60), (4096, 256));
+        assert_eq!(room("origins = ['*']\nguarantee = 'exactly-once'", 59), (4096, 256));
     }
 }
