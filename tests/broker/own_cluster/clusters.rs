@@ -8,7 +8,7 @@ use super::*;
 
 #[test]
 fn matrix_the_main_path_works_on_kafka_3_in_both_guarantees() {
-    let own = OwnCluster::up(1, "", &[("KAFKA_VERSION", "3.9.2")]);
+    let own = OwnCluster::up(1, "", KAFKA_3);
     let deployment = own.deployment(LEVELS).with_topics(3, &[]);
     for (guarantee, total) in [("", 3), (EXACTLY_ONCE, 6)] {
         deployment.configure(&[guarantee, TIMERS].join("\n"));
@@ -23,7 +23,8 @@ fn matrix_the_main_path_works_on_kafka_3_in_both_guarantees() {
 
 #[test]
 fn with_the_broker_frozen_routers_stop_in_time_or_wait_unready_and_nothing_is_missing() {
-    let own = OwnCluster::up(1, "", &[]);
+    // The partitions keep their leader, or Kafka 4.4.0 could leave a transaction open for good (KAFKA-20734).
+    let own = OwnCluster::up(1, "broker.session.timeout.ms=60000", &[]);
     let impatient = "kafka.session.timeout.ms = 6000\nkafka.max.poll.interval.ms = 6000";
     let mut runs = Vec::new();
     for guarantee in ["", EXACTLY_ONCE] {
