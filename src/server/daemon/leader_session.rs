@@ -20,6 +20,8 @@ use crate::server::engine::timers::TimerIndex;
 
 /// How long a round gathers records.
 const ROUND: Duration = Duration::from_millis(50);
+/// The same while more are at hand. Each round waits for several answers, so with slow brokers short ones never catch up.
+const LONGEST_ROUND: Duration = Duration::from_millis(250);
 const MAX_ROUND_BYTES: usize = 2 << 20;
 /// How long the stored index may give no record.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
@@ -80,13 +82,12 @@ impl LeaderSession {
         let topic = config.names.timers();
         let partitions = catalog.get(&topic).map_or(0, |(_, facts)| facts.writable.len());
         ensure!(partitions <= self.position.offsets.len(), "{topic} has new partitions");
-        let (before, ends) = (self.position.offsets.clone(), Instant::now() + ROUND);
+        let (before, began) = (self.position.offsets.clone(), Instant::now());
         let (mut hops, mut last_hop, mut events, mut bytes) = (Vec::new(), None, BTreeMap::new(), 0);
         // One partition of each tier makes for few, full batches.
         let spread = fastrand::usize(..1 << 30);
-        while bytes < self.round_bytes
-            && let Some(left) = ends.checked_duration_since(Instant::now())
-        {
+        while bytes < self.round_bytes && began.elapsed() < LONGEST_ROUND {
+            let left = ROUND.saturating_sub(began.elapsed());
             match self.reader.next(left)? {
                 Some(Read::Record(partition, fetched)) => {
                     let went_back = self.position.has_passed(partition, fetched.offset);
@@ -120,6 +121,7 @@ impl LeaderSession {
                     self.position.offsets.extend(ahead.map(|offset| (partition, offset)));
                     self.behind_since = None;
                 }
+                None if left.is_zero() => break,
                 None => {}
             }
         }
