@@ -254,8 +254,9 @@ mod tests {
     use crate::server::engine::config::Config;
 
     /// In KiB, so many seconds after an assignment: the room of a topic, and that of deferrals.
-    fn room(file: &str, seconds: u64) -> (usize, usize) {
-        let mut core = Core::new(Config::parse(file, &|_| None).unwrap().into());
+    fn room(guarantee: &str, seconds: u64) -> (usize, usize) {
+        let file = format!("levels = ['5s']\norigins = ['*']\nguarantee = '{guarantee}'");
+        let mut core = Core::new(Config::parse(&file, &|_| None).unwrap().into());
         let mut group = Membership::leased(Duration::ZERO, core.config.session_timeout());
         group.handle(GroupEvent::Assigned(Vec::new()), Tick::default());
         core.tiers.insert(core.config.table.entry, TierState { group, ..TierState::default() });
@@ -265,8 +266,8 @@ mod tests {
 
     #[test]
     fn caution_shrinks_only_the_room_of_topics_and_only_with_at_least_once() {
-        assert_eq!(room("origins = ['*']", 59), (1024, 256));
-        assert_eq!(room("origins = ['*']", 60), (4096, 256));
-        assert_eq!(room("origins = ['*']\nguarantee = 'exactly-once'", 59), (4096, 256));
+        assert_eq!(room("at-least-once", 59), (1024, 256));
+        assert_eq!(room("at-least-once", 60), (4096, 256));
+        assert_eq!(room("exactly-once", 59), (4096, 256));
     }
 }
