@@ -27,8 +27,9 @@ fn join_and_leave_while_paused(assignment: &str) {
     let arrived = deployment.delivered(162);
     assert_eq!((arrived.len(), deployment.kafka.size(&deployment.dead_letters)), (162, 18));
     for record in &arrived {
-        let entered = find(&sent, record.id()).time();
-        assert!((entered + 25_000..back.max(entered + 25_000) + ON_TIME_MS).contains(&record.time()));
+        let due = find(&sent, record.id()).time() + 25_000;
+        let late = record.time() - due;
+        assert!((0..(back - due).max(0) + ON_TIME_MS).contains(&late), "{} was {late} ms late", record.id());
     }
 }
 
