@@ -27,9 +27,10 @@ fn join_and_leave_while_paused(assignment: &str) {
     let arrived = deployment.delivered(162);
     assert_eq!((arrived.len(), deployment.kafka.size(&deployment.dead_letters)), (162, 18));
     for record in &arrived {
-        let due = find(&sent, record.id()).time() + 25_000;
-        let late = record.time() - due;
-        assert!((0..(back - due).max(0) + ON_TIME_MS).contains(&late), "{} was {late} ms late", record.id());
+        let entered = find(&sent, record.id());
+        let late = record.lateness_ms(entered, 25_000);
+        let rebalancing = (back - entered.time() - 25_000).max(0);
+        assert!((0..rebalancing + ON_TIME_MS).contains(&late), "{} was {late} ms late", record.id());
     }
 }
 
