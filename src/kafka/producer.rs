@@ -1,4 +1,4 @@
-//! A producer that answers every write exactly once, through a callback: with its timestamp, or an error.
+//! A producer that answers every write exactly once, through a callback: with where it was stored, or an error.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -18,7 +18,14 @@ use super::{bootstrap, logs, settings};
 use crate::protocol::record::Record;
 use crate::protocol::time::Time;
 
-pub type Answer = Result<Time, RequestError>;
+pub type Answer = Result<Stored, RequestError>;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stored {
+    pub time: Time,
+    #[cfg_attr(not(feature = "server"), expect(dead_code))]
+    pub offset: i64,
+}
 
 /// `T` tells the callback which write it answers. Writes that are in flight when it is dropped go
 /// on, and are answered.
@@ -129,7 +136,10 @@ impl<T: IntoOpaque> ProducerContext for Context<T> {
                 id,
                 Err(RequestError::new(ErrorClass::Unavailable, "the broker did not confirm the write")),
             ),
-            Ok(message) => (self.answer)(id, Ok(Time(message.timestamp().to_millis().unwrap_or(0)))),
+            Ok(message) => {
+                let time = Time(message.timestamp().to_millis().unwrap_or(0));
+                (self.answer)(id, Ok(Stored { time, offset: message.offset() }))
+            }
             Err((error, message)) => self.failed(id, message.topic(), error),
         }
     }

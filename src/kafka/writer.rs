@@ -7,10 +7,9 @@ use rdkafka::ClientConfig;
 use rdkafka::producer::Producer as _;
 
 use super::error::{Error, REQUEST_TIMEOUT};
-use super::producer::{Answer, Producer};
+use super::producer::{Answer, Producer, Stored};
 use super::state::{ErrorClass, RequestError};
 use crate::protocol::record::Record;
-use crate::protocol::time::Time;
 
 const PURGE_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -46,7 +45,7 @@ impl Writer {
             self.producer.send(index, topic, partition, record);
         }
         let (mut answers, mut unanswered, mut failed) =
-            (vec![(Ok(Time(0)), Duration::ZERO); records.len()], records.len(), false);
+            (vec![(Ok(Stored::default()), Duration::ZERO); records.len()], records.len(), false);
         while unanswered > 0 {
             match self.answers.recv_timeout(PURGE_INTERVAL) {
                 Ok((index, answer, at)) => {

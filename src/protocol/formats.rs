@@ -1,9 +1,12 @@
 //! Holds the stored formats to their fixtures, in both directions.
 
+use super::breaker::{Closing, Note, Opening, encode};
 use super::headers::HopNote;
+use super::held::{HoldId, Index};
 use super::ledger::{Checkpoint, Commit};
 use super::pause::Pause;
 use super::record::Record;
+use super::scope::Key;
 use super::suspect::SuspectNote;
 use super::time::Time;
 use super::timer_state::Line;
@@ -27,6 +30,8 @@ fn every_stored_hop_note_is_read_and_written_as_it_always_was() {
         said.extend(note.hold.map(|hold| format!("{hold:?}")));
         said.extend(note.at_limiter.then(|| "at the gate".to_owned()));
         said.extend(note.timer.map(|offset| format!("the timer armed at {offset}")));
+        said.extend(note.last.then(|| "with no retry left".to_owned()));
+        said.extend(note.permitted.then(|| "permitted".to_owned()));
         assert_eq!((&*said.join(", "), &*note.to_string()), (meaning, stored));
     }
 }
@@ -69,5 +74,45 @@ fn every_stored_note_on_a_suspect_is_read_and_written_as_it_always_was() {
         let SuspectNote { origin, kind, time, records, example } = &note;
         let said = format!("{records} {} of {origin} at {time}: {example}", kind.as_str());
         assert_eq!((&*said, &*note.encode()), (meaning, stored));
+    }
+}
+
+#[test]
+fn every_stored_key_of_a_hold_is_read_written_and_hashed_as_it_always_was() {
+    for (stored, meaning) in fixtures("key") {
+        let key = Key::decode(stored.as_bytes()).unwrap();
+        let said = match &key {
+            Key::Pause(scope) => format!("pause of {scope}"),
+            Key::Breaker(scope) => format!("breaker of {scope}"),
+            Key::Closing(scope) => format!("closing of {scope}"),
+        };
+        assert_eq!((&*format!("{said}, {:?}", HoldId::of(&key)), &*key.encode()), (meaning, stored));
+    }
+}
+
+#[test]
+fn every_stored_value_of_the_breakers_is_read_and_written_as_it_always_was() {
+    fn check<T: serde::de::DeserializeOwned + serde::Serialize + std::fmt::Debug>(kind: &str) {
+        for (stored, meaning) in fixtures(kind) {
+            let value: T = serde_json::from_str(stored).unwrap();
+            assert_eq!((&*format!("{value:?}"), &*encode(&value)), (meaning, stored));
+        }
+    }
+    check::<Opening>("opening");
+    check::<Closing>("closing");
+    check::<Note>("note");
+}
+
+#[test]
+fn every_stored_index_of_the_held_topic_is_read_and_written_as_it_always_was() {
+    for (stored, meaning) in fixtures("index") {
+        let commit = Commit { offset: 100, metadata: stored.to_owned() };
+        let index = Index::decode("retry_held", &commit).unwrap();
+        let queues = index
+            .queues
+            .iter()
+            .map(|(id, it)| format!("{} from {} for {:?}", it.records, it.next, id.stay()));
+        assert_eq!(format!("up to {}: {}", index.indexed, Vec::from_iter(queues).join(", ")), meaning);
+        assert_eq!(index.encode("retry_held"), commit);
     }
 }

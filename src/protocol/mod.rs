@@ -7,10 +7,16 @@ pub mod time;
 
 #[cfg(feature = "server")]
 pub mod audit_note;
+#[cfg(feature = "server")]
+pub mod breaker;
 #[cfg(all(test, feature = "server"))]
 mod formats;
 #[cfg(feature = "server")]
+pub mod held;
+#[cfg(feature = "server")]
 pub mod pause;
+#[cfg(feature = "server")]
+pub mod scope;
 #[cfg(feature = "server")]
 pub mod suspect;
 #[cfg(feature = "server")]

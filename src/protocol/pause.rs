@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::audit_note::AuditNote;
+use super::scope::Scope;
 use super::time::Time;
 
 /// A stored format, as JSON. Readers skip fields that they do not know.
@@ -14,6 +15,9 @@ pub struct Pause {
     #[serde(flatten)]
     pub note: AuditNote,
     pub since: i64,
+    /// When it ends by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<i64>,
 }
 
 impl Pause {
@@ -23,22 +27,28 @@ impl Pause {
         read.unwrap_or_else(|| Pause {
             note: AuditNote { by: "unknown".into(), reason: "the pause's record cannot be read".into() },
             since: written.0,
+            until: None,
         })
     }
 
     pub fn encode(&self) -> String {
-        serde_json::to_string(self).expect("it is text and a number")
+        serde_json::to_string(self).expect("it is text and numbers")
+    }
+
+    pub fn lasts(&self, now: Time) -> bool {
+        self.until.is_none_or(|until| now.0 < until)
     }
 
     /// As `--json` shows it.
-    pub fn report(&self, origin: &str) -> Value {
-        let AuditNote { by, reason } = &self.note;
-        json!({ "origin": origin, "by": by, "reason": reason, "since": Time(self.since).to_string() })
+    pub fn report(&self, Scope { origin, group }: &Scope) -> Value {
+        let (AuditNote { by, reason }, since, until) = (&self.note, Time(self.since), self.until.map(Time));
+        json!({ "origin": origin, "group": group, "by": by, "reason": reason, "since": since, "until": until })
     }
 }
 
 impl fmt::Display for Pause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "since {}, {}", Time(self.since), self.note)
+        let until = self.until.map(|until| format!(" until {}", Time(until))).unwrap_or_default();
+        write!(f, "since {}{until}, {}", Time(self.since), self.note)
     }
 }

@@ -2,6 +2,7 @@
 //! A test with `matrix` in its name or its module's runs only with `scripts/test --all`.
 
 mod archive;
+mod breakers;
 mod client;
 mod commands;
 mod console;
@@ -14,6 +15,7 @@ mod exactly_once;
 mod examples;
 mod groups;
 mod guides;
+mod held;
 mod instances;
 mod load;
 mod matrix_frameworks;

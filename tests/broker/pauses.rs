@@ -1,4 +1,4 @@
-//! Riding out an outage with `pause` and `resume`.
+//! Riding out an outage with `pause` and `resume`, on a cluster that has no held topic.
 
 use crate::support::*;
 
@@ -9,7 +9,10 @@ fn an_outage_longer_than_the_table_costs_no_retry(guarantee: &str) {
     let deployment = Deployment::new("500ms 2s");
     let (origin, other) = (&*deployment.origin, deployment.topic("other"));
     deployment.kafka.create(&other, 1, &[]);
-    deployment.configure(&format!("{guarantee}\n[[policy]]\norigin = {origin:?}\nmax_rate = {RATE}"));
+    deployment.kafka.delete(&deployment.held());
+    deployment.configure(&format!(
+        "{guarantee}\ntopics.create = false\n[[policy]]\norigin = {origin:?}\nmax_rate = {RATE}"
+    ));
     let routers = [deployment.start(), deployment.start()];
     assert_eq!(
         deployment.cli(&["pause", origin, "--by", "on-call", "--reason", "the provider is down"]).code,

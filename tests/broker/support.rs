@@ -145,9 +145,12 @@ impl Deployment {
         let output = self.cli(&["setup"]);
         assert_eq!(output.code, 0, "{}{}", output.stdout, output.stderr);
         let topics = self.levels.iter().map(|level| self.tier(level));
-        for topic in
-            topics.chain([self.shared_dead_letters.clone(), self.dead_letters.clone(), self.pauses()])
-        {
+        for topic in topics.chain([
+            self.shared_dead_letters.clone(),
+            self.dead_letters.clone(),
+            self.pauses(),
+            self.held(),
+        ]) {
             wait_until("what setup made", || self.kafka.partitions(&topic) > 0);
         }
     }
@@ -171,6 +174,10 @@ impl Deployment {
 
     pub fn pauses(&self) -> String {
         format!("{}_pauses", self.id)
+    }
+
+    pub fn held(&self) -> String {
+        format!("{}_held", self.id)
     }
 
     pub fn timers(&self) -> String {
@@ -312,6 +319,26 @@ impl Deployment {
 
     pub fn hand_over(&self, records: impl IntoIterator<Item = Record>) -> Vec<Record> {
         self.writer.write(&self.entry, records)
+    }
+
+    /// A group that reads the origin, skips other groups' retries, and hands over what it does not `handle`.
+    pub fn application(
+        &self,
+        group: &str,
+        mut handle: impl FnMut(&Record) -> bool + Send + 'static,
+    ) -> Application {
+        let (writer, name) = (self.kafka.writer(&[("linger.ms", "0")]), group.to_owned());
+        let (origin, entry) = (self.origin.clone(), self.entry.clone());
+        self.kafka.consume(group, &self.origin, move |record| {
+            if record.header("origin_group").is_none_or(|group| group == name) && !handle(&record) {
+                let failure = Record { partition: None, timestamp: None, ..record.clone() }
+                    .with("origin_topic", &origin)
+                    .with("origin_partition", record.partition.unwrap())
+                    .with("origin_offset", record.offset)
+                    .with("origin_group", &name);
+                writer.write(&entry, [failure.with("failure_reason", "java.net.ConnectException: refused")]);
+            }
+        })
     }
 
     /// Waits until every tier is committed to its end, after which nothing more can arrive.

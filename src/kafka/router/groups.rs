@@ -3,6 +3,7 @@
 //! It keeps off the admin client, whose requests about groups can abort the process.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
@@ -11,9 +12,10 @@ use crate::kafka::bootstrap;
 use crate::kafka::consumer::read_commits;
 use crate::kafka::error::{Error, REQUEST_TIMEOUT};
 use crate::kafka::settings::{Settings, create};
-use crate::kafka::state::{RequestError, TopicPartition};
+use crate::kafka::state::{RequestError, Starts, TopicPartition};
 
 /// A client of its own, so that a slow answer holds up no other request.
+#[derive(Clone)]
 pub struct GroupReader {
     inner: Arc<BaseConsumer<Quiet>>,
     group: String,
@@ -52,8 +54,14 @@ impl GroupReader {
             return Err(self.failed(format!("{topic} cannot be seen")));
         }
         let partitions = (0..count).map(|partition| TopicPartition { topic: topic.into(), partition });
-        let commits = read_commits(&self.inner, partitions.collect()).map_err(|error| self.failed(error))?;
-        Ok(commits.iter().any(|(_, commit)| commit.is_some()))
+        Ok(self.commits(partitions.collect())?.iter().any(|(_, commit)| commit.is_some()))
+    }
+
+    /// In the order asked.
+    pub fn commits(&self, partitions: Vec<TopicPartition>) -> Result<Starts, Error> {
+        // Events pile up in a client that is kept, unless they are read.
+        (0..20).for_each(|_| drop(self.inner.poll(Duration::ZERO)));
+        read_commits(&self.inner, partitions).map_err(|error| self.failed(error))
     }
 
     fn list(&self, group: Option<&str>) -> Result<Vec<ListedGroup>, Error> {

@@ -162,8 +162,8 @@ impl Settings {
         config
     }
 
-    /// It writes only to topics that the router reads. A large timer goes in a batch of its own.
-    pub fn timer_producer(&self, transactional_id: Option<&str>) -> ClientConfig {
+    /// For the leaders of the timers and the held topic. It writes only to topics that the router reads. A large record goes in a batch of its own.
+    pub fn leader_producer(&self, transactional_id: Option<&str>) -> ClientConfig {
         let mut config = self.router_producer(ProducerKind::Shared, transactional_id);
         // A timer may have come compressed, and its dead letter fits only if it is again.
         let codec = self
@@ -200,7 +200,7 @@ mod tests {
         for codec in ["gzip", "none"] {
             let settings = Settings::for_router([("compression.type", codec)]);
             let codecs =
-                [settings.timer_producer(None), settings.router_producer(ProducerKind::Batched, None)];
+                [settings.leader_producer(None), settings.router_producer(ProducerKind::Batched, None)];
             assert_eq!(
                 codecs.each_ref().map(|config| config.get("compression.codec")),
                 [Some("gzip"), Some(codec)]

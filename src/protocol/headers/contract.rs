@@ -1,5 +1,7 @@
 //! A record's headers as the router reads and tidies them.
 
+use std::borrow::Cow;
+
 use super::exception::{cut, exception};
 use super::name::ROOM;
 use super::{Name, value};
@@ -40,7 +42,7 @@ impl Cause {
 
 /// A record's contract headers. Of repeated ones the last counts.
 pub struct Contract<'a> {
-    record: &'a Record,
+    pub record: &'a Record,
     last: [Option<Found<'a>>; Name::COUNT],
     /// Whether it has headers of other names too.
     pub has_others: bool,
@@ -84,6 +86,11 @@ impl<'a> Contract<'a> {
             Some(None) => Err(format!("{name} is null; give it a value or leave it out.")),
             Some(Some(bytes)) => parse(bytes).map(Some).map_err(|why| value::complaint(name, bytes, why)),
         }
+    }
+
+    /// The group that it failed in, as [`value::group`] reads it.
+    pub fn group(&self) -> Option<Cow<'a, str>> {
+        value::group(self.bytes(Name::OriginGroup)?)
     }
 
     /// The kind of its failure, if it gives a reason or a trace.

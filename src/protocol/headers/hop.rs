@@ -31,11 +31,18 @@ pub struct HopNote {
     pub at_limiter: bool,
     /// It is a timer that has not fired, armed at this offset of the timers' topic.
     pub timer: Option<i64>,
+    /// It has no retry left, and is a dead letter once it is due, unless its breaker has opened by then.
+    pub last: bool,
+    /// A permit has let it past its breaker.
+    pub permitted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hold {
+    /// By a pause or a breaker.
     Paused,
+    /// The same, in this queue of the held topic. `retry_at` is when it was put there.
+    Queued(u64),
     /// It has a slot in a row of deliveries that are this far apart.
     Slot(Duration),
 }
@@ -74,11 +81,14 @@ impl HopNote {
                 "missing_since" => note.missing_since = Some(time()?),
                 "dead" => note.dead = number == "1",
                 "paused" if number == "1" => note.hold = Some(Hold::Paused),
+                "queue" => note.hold = Some(Hold::Queued(number.parse().map_err(|_| DAMAGED)?)),
                 "slot_ns" => {
                     note.hold = Some(Hold::Slot(Duration::from_nanos(number.parse().map_err(|_| DAMAGED)?)))
                 }
                 "gate" => note.at_limiter = number == "1",
                 "timer" => note.timer = Some(number.parse().map_err(|_| DAMAGED)?),
+                "last" => note.last = number == "1",
+                "permit" => note.permitted = number == "1",
                 _ => {}
             }
         }
@@ -90,15 +100,19 @@ impl fmt::Display for HopNote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "v1 due={}", self.due.0)?;
         let interval = if let Some(Hold::Slot(interval)) = self.hold { Some(interval) } else { None };
+        let queue = if let Some(Hold::Queued(queue)) = self.hold { queue.try_into().ok() } else { None };
         let optional = [
             ("deferrals", (self.deferrals > 0).then_some(self.deferrals.into())),
             ("retry_at", self.retry_at.map(|time| time.0)),
             ("missing_since", self.missing_since.map(|time| time.0)),
             ("dead", self.dead.then_some(1)),
             ("paused", (self.hold == Some(Hold::Paused)).then_some(1)),
+            ("queue", queue),
             ("slot_ns", interval.map(|interval| i64::try_from(interval.as_nanos()).unwrap_or(i64::MAX))),
             ("gate", self.at_limiter.then_some(1)),
             ("timer", self.timer),
+            ("last", self.last.then_some(1)),
+            ("permit", self.permitted.then_some(1)),
         ];
         for (key, number) in optional {
             if let Some(number) = number {
@@ -130,9 +144,11 @@ mod tests {
 
     proptest! {
         #[test]
-        fn a_note_reads_back_as_written(due: i64, deferrals: u32, at: Option<i64>, since: Option<i64>, dead: bool, hold: Option<Option<u32>>, at_limiter: bool, timer: Option<i64>) {
-            let hold = hold.map(|slot| slot.map_or(Hold::Paused, |ns| Hold::Slot(Duration::from_nanos(ns.into()))));
-            let note = HopNote { due: Time(due), deferrals, retry_at: at.map(Time), missing_since: since.map(Time), dead, hold, at_limiter, timer };
+        fn a_note_reads_back_as_written(due: i64, deferrals: u32, at: Option<i64>, since: Option<i64>, dead: bool, hold: Option<Option<u32>>, flags: [bool; 3], timer: Option<i64>) {
+            let [at_limiter, last, permitted] = flags;
+            let numbered = |n: u32| if dead { Hold::Queued(n.into()) } else { Hold::Slot(Duration::from_nanos(n.into())) };
+            let hold = hold.map(|number| number.map_or(Hold::Paused, numbered));
+            let note = HopNote { due: Time(due), deferrals, retry_at: at.map(Time), missing_since: since.map(Time), dead, hold, at_limiter, timer, last, permitted };
             prop_assert_eq!(HopNote::parse(note.to_string().as_bytes()), Ok(note));
         }
     }

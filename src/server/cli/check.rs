@@ -1,16 +1,37 @@
 //! `check`: what a configuration means, without a broker.
 
+use anyhow::anyhow;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::output::{self, Outcome, Report};
 use super::schedule::{self, Retry, schedule};
+use crate::protocol::headers::{Contract, Name};
+use crate::protocol::record::Record;
+use crate::protocol::scope::Scope;
 use crate::protocol::time::millis;
+use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::{Config, ConfigError, Policy};
 use crate::server::ops::load::ConfigFile;
 use crate::server::ops::topics::{Acl, Role, Wanted, acls, wanted};
 
 /// The most retries that the policies' schedules list together. Past it, each gets an equal share.
 const MAX_LISTED: u64 = 50_000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show only which policy a failure of this origin gets
+    #[arg(long, value_name = "TOPIC")]
+    origin: Option<String>,
+    /// That failure's origin_group
+    #[arg(long, value_name = "NAME", requires = "origin")]
+    group: Option<String>,
+    /// Its failure_reason, or its kind
+    #[arg(long, value_name = "TEXT", requires = "origin", visible_alias = "reason")]
+    exception: Option<String>,
+    #[command(flatten)]
+    report: Report,
+}
 
 #[derive(Serialize)]
 struct ConfigSummary<'a> {
@@ -27,6 +48,8 @@ struct ConfigSummary<'a> {
 #[derive(Serialize)]
 struct PolicySummary<'a> {
     origin: &'a str,
+    group: Option<&'a [String]>,
+    exception: Option<&'a [String]>,
     line: usize,
     schedule: Vec<Retry>,
     /// The schedule goes on, past what is listed.
@@ -35,10 +58,14 @@ struct PolicySummary<'a> {
     max_age_ms: Option<i64>,
     max_rate: Option<f64>,
     return_to: Option<&'a str>,
+    breaker: Option<Value>,
 }
 
-pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
+pub fn run(file: &ConfigFile, args @ Args { report, .. }: &Args) -> anyhow::Result<Outcome> {
     let (config, _) = file.load()?;
+    if let Some(origin) = &args.origin {
+        return show_winner(origin.trim(), args, &config);
+    }
     let timers = (config.max_timers > 0).then(|| config.names.timers());
     let listed = &config.policies.listed;
     let fits = listed.iter().map(|policy| policy.retries).sum::<u64>() <= MAX_LISTED;
@@ -50,7 +77,11 @@ pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
         policies: listed.iter().map(|policy| summarise(policy, most, &config)).collect(),
         warnings: config.warnings(),
         topics: wanted(&config, None),
-        groups: config.tier_topics().chain(timers).collect(),
+        groups: config
+            .tier_topics()
+            .chain(timers)
+            .chain(config.topics.held.then(|| config.names.held()))
+            .collect(),
         acls: acls(&config),
     };
     if report.json {
@@ -63,10 +94,38 @@ pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
     Ok(Outcome::findings_if(!summary.warnings.is_empty()))
 }
 
+fn show_winner(origin: &str, args: &Args, config: &Config) -> anyhow::Result<Outcome> {
+    config.allows(origin, &Catalog::default()).map_err(|why| anyhow!("{origin} {why}"))?;
+    let mut record = Record::new(None, None, 0);
+    record.extend(args.group.iter().map(|group| Name::OriginGroup.with(group)));
+    record.extend(args.exception.iter().map(|reason| Name::FailureReason.with(reason)));
+    let (headers, policy) = (Contract::of(&record), config.policies.of(origin, &record));
+    let (scope, kind) = (Scope::new(origin, headers.group().as_deref()), headers.exception());
+    let (summary, is_listed) = (summarise(policy, usize::MAX, config), policy.line > 0);
+    if args.report.json {
+        let (policy, schedule) = (is_listed.then_some(&summary), &summary.schedule);
+        let group = &scope.group;
+        output::json(
+            &json!({ "origin": origin, "group": group, "exception": kind, "policy": policy, "schedule": schedule }),
+        )?;
+        return Ok(Outcome::Fine);
+    }
+    let failure =
+        format!("A failure of {scope}{}", kind.map(|it| format!(" of the kind {it}")).unwrap_or_default());
+    output::text(&match is_listed {
+        true => format!("{failure} gets the policy of line {}: {policy}", policy.line),
+        false => format!("{failure} matches no policy, and gets the level table."),
+    })?;
+    schedule::print(&summary.schedule)?;
+    Ok(Outcome::Fine)
+}
+
 fn summarise<'a>(policy: &'a Policy, most: usize, config: &Config) -> PolicySummary<'a> {
     let mut retries = schedule(policy, config);
     PolicySummary {
         origin: &policy.origin,
+        group: policy.group.as_ref().map(|patterns| &patterns.written[..]),
+        exception: policy.exception.as_ref().map(|patterns| &patterns.written[..]),
         line: policy.line,
         schedule: retries.by_ref().take(most).collect(),
         schedule_is_cut: retries.next().is_some(),
@@ -74,6 +133,16 @@ fn summarise<'a>(policy: &'a Policy, most: usize, config: &Config) -> PolicySumm
         max_age_ms: policy.max_age.map(millis),
         max_rate: policy.max_rate,
         return_to: policy.return_to.as_deref(),
+        breaker: policy.breaker.as_ref().map(|it| {
+            json!({
+                "sample": it.sample,
+                "share": it.share,
+                "min_rate": it.min_rate,
+                "probe_interval_ms": millis(it.probe_interval),
+                "silence_ms": millis(it.silence),
+                "max_hold_ms": millis(it.max_hold),
+            })
+        }),
     }
 }
 
@@ -83,6 +152,12 @@ fn print(summary: &ConfigSummary<'_>, config: &Config) -> std::io::Result<()> {
         summary.entry,
         summary.origins.join(", ")
     ))?;
+    let selects = summary.policies.iter().any(|policy| policy.group.or(policy.exception).is_some());
+    if selects {
+        output::line(
+            "The first policy that matches wins. To try a failure, add --origin, --group and --exception.\n",
+        )?;
+    }
     for (policy, PolicySummary { schedule, schedule_is_cut, .. }) in
         config.policies.listed.iter().zip(&summary.policies)
     {
@@ -96,7 +171,7 @@ fn print(summary: &ConfigSummary<'_>, config: &Config) -> std::io::Result<()> {
         output::line("")?;
     }
     if !summary.policies.is_empty() {
-        output::line("Any other origin: the level table")?;
+        output::line(format!("Any other {}: the level table", if selects { "record" } else { "origin" }))?;
     }
     schedule::print(&summary.schedule)?;
     let names = &config.names;

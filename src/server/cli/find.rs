@@ -56,17 +56,19 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<Outcome> {
     });
     let rows: Vec<_> = waiting.chain(dead).collect();
     match rows.is_empty() {
-        true => {
-            output::line("No such record waits in a tier or is a dead letter. It may have been delivered.")?
+        true => output::line(
+            "No such record waits in a tier, is held or is a dead letter. It may have been delivered.",
+        )?,
+        false => {
+            output::table(["PLACE", "STATE", "ORIGIN", "GROUP", "KEY", "RETRY", "WHEN", "REASON"], rows)?
         }
-        false => output::table(["PLACE", "STATE", "ORIGIN", "KEY", "RETRY", "WHEN", "REASON"], rows)?,
     }
     found.gaps.iter().try_for_each(|gap| output::text(&format!("finding: there may be more: {gap}")))?;
     Ok(Outcome::findings_if(!found.gaps.is_empty()))
 }
 
-fn row(place: String, state: &str, when: String, summary: &Summary) -> [String; 7] {
-    let [origin, key] = [&summary.origin, &summary.key].map(output::optional_cell);
+fn row(place: String, state: &str, when: String, summary: &Summary) -> [String; 8] {
+    let [origin, group, key] = [&summary.origin, &summary.group, &summary.key].map(output::optional_cell);
     let retry = summary.retry_count.unwrap_or(0).to_string();
-    [place, state.to_owned(), origin, key, retry, when, output::cell(summary.why(), 60)]
+    [place, state.to_owned(), origin, group, key, retry, when, output::cell(summary.why(), 60)]
 }

@@ -73,17 +73,20 @@ enum Command {
         instance: Option<String>,
     },
     /// Validate the file offline; print the schedules, topics and ACLs
-    Check(Report),
+    Check(check::Args),
     /// Create or correct the router's topics
     Setup(setup::Args),
     /// Write one failure, scheduled record or timer, as an application would
     Send(send::Args),
-    /// Show what is waiting in each tier, and which origins are paused
+    /// Show what is waiting in each tier, what is paused, and which breakers are open
     Status(Report),
-    /// Hold an origin's records through an outage, on all routers; it uses no retries
+    /// Hold an origin's records, or one group's, on all routers; it uses no retries
     Pause(pause::PauseArgs),
     /// Let a paused origin's records flow again
     Resume(pause::Args),
+    /// Close a circuit breaker by hand; `status` lists those that are open
+    #[command(subcommand)]
+    Breaker(pause::BreakerCommand),
     /// List and cancel named timers
     #[command(subcommand)]
     Timers(timers::Command),
@@ -124,12 +127,13 @@ impl Cli {
             Command::Demo(args) => demo::run(&args, logs),
             Command::Init(args) => init::run(&file, &args),
             Command::Run { listen, instance } => run(ConfigFile { listen, ..file }, instance, logs),
-            Command::Check(report) => check::run(&file, &report),
-            Command::Setup(args) => setup::run(&file, &args),
+            Command::Check(args) => check::run(&file, &args),
+            Command::Setup(args) => setup::run(&with_policies(file), &args),
             Command::Send(args) => send::run(&file, &args),
             Command::Status(report) => status::run(&file, &report),
             Command::Pause(args) => pause::pause(&file, args),
             Command::Resume(args) => pause::run(&file, &args, None),
+            Command::Breaker(command) => pause::breaker(&file, command),
             Command::Timers(command) => timers::run(&file, &command),
             Command::Find(args) => find::run(&file, args),
             Command::Dlq(command) => dlq::run(&file, *command),
@@ -155,7 +159,7 @@ impl Command {
             Command::Doctor(_) => [ROUTER, ARCHIVE].concat(),
             Command::Send(args) if args.dry_run => [ROUTER, ARCHIVE, TOPICS, &["kafka"]].concat(),
             Command::Send(_) | Command::Status(_) => [ROUTER, ARCHIVE, TOPICS].concat(),
-            Command::Pause(_) | Command::Resume(_) | Command::Timers(_) => {
+            Command::Pause(_) | Command::Resume(_) | Command::Breaker(_) | Command::Timers(_) => {
                 [ROUTER, ARCHIVE, TOPICS, &["policy"]].concat()
             }
             Command::Dlq(command) if matches!(**command, dlq::Command::Import(_)) => {
@@ -165,6 +169,13 @@ impl Command {
             _ => Vec::new(),
         }
     }
+}
+
+/// A breaker needs a topic, so the policies are read too if their variables are set.
+fn with_policies(file: ConfigFile) -> ConfigFile {
+    let mut whole = file.clone();
+    whole.unused.retain(|&key| key != "policy");
+    if whole.load().is_ok() { whole } else { file }
 }
 
 fn instance_name(name: &str) -> Result<String, &'static str> {

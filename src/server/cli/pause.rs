@@ -1,16 +1,25 @@
-//! `pause` and `resume`.
+//! `pause`, `resume` and `breaker close`.
+
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::output::{self, Outcome, Report};
+use crate::kafka::clock;
 use crate::protocol::audit_note::AuditNote;
+use crate::protocol::headers::value;
+use crate::protocol::scope::Scope;
+use crate::protocol::time::Time;
 use crate::server::ops::load::ConfigFile;
-use crate::server::ops::pauses::{self, PauseChange};
+use crate::server::ops::pauses::{self, Change};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// An origin, or one group's return_to topic
     origin: String,
+    /// Only the records with this origin_group
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
     /// Show what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -19,7 +28,7 @@ pub struct Args {
 }
 
 #[derive(clap::Args)]
-pub struct PauseArgs {
+pub struct NotedArgs {
     #[command(flatten)]
     args: Args,
     /// Who is doing this, for the record
@@ -30,37 +39,101 @@ pub struct PauseArgs {
     reason: String,
 }
 
-pub fn pause(file: &ConfigFile, PauseArgs { args, by, reason }: PauseArgs) -> anyhow::Result<Outcome> {
-    run(file, &args, Some(AuditNote { by, reason }))
+#[derive(clap::Args)]
+pub struct PauseArgs {
+    #[command(flatten)]
+    noted: NotedArgs,
+    /// End it by itself after this long, like 2h
+    #[arg(long = "for", value_name = "DURATION", value_parser = |text: &str| value::duration(text.as_bytes()))]
+    length: Option<Duration>,
 }
 
-/// Without a note, it resumes.
-pub fn run(file: &ConfigFile, args: &Args, note: Option<AuditNote>) -> anyhow::Result<Outcome> {
+#[derive(clap::Subcommand)]
+pub enum BreakerCommand {
+    /// Close an open breaker now: its records are delivered, and use their retries as usual
+    Close(NotedArgs),
+}
+
+pub fn pause(file: &ConfigFile, PauseArgs { noted, length }: PauseArgs) -> anyhow::Result<Outcome> {
+    let NotedArgs { args, by, reason } = noted;
+    run(file, &args, Some((AuditNote { by, reason }, length)))
+}
+
+/// Without a note and a length, it resumes.
+pub fn run(
+    file: &ConfigFile,
+    args: &Args,
+    pause: Option<(AuditNote, Option<Duration>)>,
+) -> anyhow::Result<Outcome> {
     let (config, cluster) = file.connect()?;
-    let (origin, pausing) = (args.origin.trim(), note.is_some());
-    let change = PauseChange::new(origin, note, &config)?;
-    let before = pauses::read(&cluster, &config.names)?.remove(origin);
+    let (scope, pausing) = (pauses::scope(&args.origin, args.group.as_deref())?, pause.is_some());
+    let (origin, now, length) =
+        (&scope.origin, clock::wall(), pause.as_ref().and_then(|(_, length)| *length));
+    let change = match pause {
+        Some((note, length)) => Change::pause(&scope, note, length, &config)?,
+        None => Change::resume(&scope),
+    };
+    let holds = pauses::read(&cluster, &config.names)?;
+    let before = holds.pause(&scope, now);
     // A slip of the finger during an outage must not look like success.
     let doubtful = before.is_none() && !cluster.has_topic(origin)?;
-    let changes = pausing || before.is_some();
+    let changes = pausing || holds.pauses.contains_key(&scope);
+    let end = length.map_or("until it is resumed".to_owned(), |it| format!("for {}", output::duration(it)));
     let wait = output::duration(config.table.pause_wait());
-    args.report.line(output::printable(&match (pausing, &before) {
-        (true, None) => {
-            format!("pause {origin}: its records use no retries, and hop every {wait} until it is resumed")
+    args.report.line(output::printable(&match (pausing, before) {
+        (true, None) => format!("pause {scope}: its records use no retries, and are held {end}"),
+        (true, Some(pause)) => format!("pause {scope} anew, {end}; it was paused {pause}"),
+        (false, Some(pause)) if cluster.has_topic(&config.names.held())? => {
+            format!("resume {scope}, paused {pause}; its records start to flow within 10s")
         }
-        (true, Some(pause)) => format!("pause {origin} anew; it was paused {pause}"),
-        (false, Some(pause)) => format!("resume {origin}, paused {pause}; its records flow within {wait}"),
-        (false, None) => format!("{origin} is not paused"),
+        (false, Some(pause)) => format!("resume {scope}, paused {pause}; its records flow within {wait}"),
+        (false, None) => format!("{scope} is not paused"),
     }))?;
+    let overlaps = |other: &Scope| other.origin == *origin && other.group.is_some() != scope.group.is_some();
+    for (other, pause) in holds.lasting_pauses(now).filter(|(other, _)| !pausing && overlaps(other)) {
+        args.report.line(output::printable(&format!("{other} stays paused {pause}")))?;
+    }
     if doubtful {
         args.report.line(format!("finding: {origin} does not exist or may not be seen; check the name"))?;
     }
     let applied = changes && !args.dry_run;
     if applied {
-        change.store(&cluster)?;
+        change.store(&cluster, &config.names)?;
     }
-    let json =
-        json!({ "origin": origin, "paused": pausing, "was_paused": before.is_some(), "applied": applied });
+    let json = json!({
+        "origin": origin,
+        "group": scope.group,
+        "paused": pausing,
+        "until": length.map(|length| now + length),
+        "was_paused": before.is_some(),
+        "applied": applied,
+    });
     args.report.end(&json, changes, args.dry_run)?;
     Ok(Outcome::findings_if(doubtful))
+}
+
+pub fn breaker(file: &ConfigFile, BreakerCommand::Close(noted): BreakerCommand) -> anyhow::Result<Outcome> {
+    let (NotedArgs { args, by, reason }, (config, cluster)) = (noted, file.connect()?);
+    let scope = pauses::scope(&args.origin, args.group.as_deref())?;
+    let holds = pauses::read(&cluster, &config.names)?;
+    let opening = holds.breakers.get(&scope);
+    let change = opening.map(|it| Change::close(&scope, it, AuditNote { by, reason })).transpose()?;
+    args.report.line(output::printable(&match opening {
+        Some(opening) => format!(
+            "close the breaker of {scope}, open since {}; its records are delivered, and use their retries",
+            Time(opening.since)
+        ),
+        None => format!("the breaker of {scope} is not open"),
+    }))?;
+    let others = holds.breakers.keys().filter(|other| opening.is_none() && other.origin == scope.origin);
+    let others: Vec<_> = others.collect();
+    for other in &others {
+        args.report.line(output::printable(&format!("finding: that of {other} is; check --group")))?;
+    }
+    let change = change.filter(|_| !args.dry_run);
+    change.as_ref().map(|change| change.store(&cluster, &config.names)).transpose()?;
+    let Scope { origin, group } = &scope;
+    let json = json!({ "origin": origin, "group": group, "was_open": opening.is_some(), "applied": change.is_some() });
+    args.report.end(&json, opening.is_some(), args.dry_run)?;
+    Ok(Outcome::findings_if(!others.is_empty()))
 }

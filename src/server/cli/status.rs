@@ -1,7 +1,14 @@
-//! `status`: one line for each tier.
+//! `status`: one line for each tier, pause and open breaker.
+
+use tracing::warn;
 
 use super::output::{self, Outcome, Report};
 use crate::kafka::clock;
+use crate::protocol::breaker::Phase;
+use crate::protocol::scope::Key;
+use crate::protocol::time::Time;
+use crate::server::engine::holds::Holds;
+use crate::server::ops::held::HeldStatus;
 use crate::server::ops::load::ConfigFile;
 use crate::server::ops::pauses;
 use crate::server::ops::status::{self, Depth, OVERDUE_AFTER, TierStatus};
@@ -10,12 +17,17 @@ use crate::server::ops::timers::TimerStatus;
 pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
     let (config, cluster) = file.connect()?;
     let tiers = status::status(&config, &cluster, Depth::USUAL, &|_, _| {})?;
-    let paused = pauses::read(&cluster, &config.names)?;
+    let holds = pauses::read(&cluster, &config.names)?;
+    // The permission to read it is optional.
+    let held = HeldStatus::read(&cluster, &config.names, Depth::USUAL.time, None).unwrap_or_else(|error| {
+        warn!("held records are not counted: {error}");
+        None
+    });
     let timers = TimerStatus::read(&cluster, &config.names)?;
     let behind = timers.as_ref().map(|timers| timers.behind).filter(|&behind| behind > OVERDUE_AFTER);
     let name = |status: &TierStatus| config.names.tier(status.tier);
     if report.json {
-        output::json(&status::report(&tiers, &paused, timers.as_ref(), &config))?;
+        output::json(&status::report(&tiers, &holds, held.as_ref(), timers.as_ref(), &config))?;
     } else {
         output::table(
             ["TIER", "WAITING", "OVERDUE", "NEXT DUE"],
@@ -38,13 +50,33 @@ pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
             };
             output::line(format!("\nLive timers: {live}.{}", behind.map(unread).unwrap_or_default()))?;
         }
-        for (origin, pause) in &paused {
-            output::line(format!("\n{origin} is paused {}", output::printable(&pause.to_string())))?;
-        }
+        print_holds(&holds, held.as_ref(), &config.names.held())?;
     }
     Ok(Outcome::findings_if(
         behind.is_some() || tiers.iter().any(|status| !status.exists || status.overdue > 0),
     ))
+}
+
+fn print_holds(holds: &Holds, held: Option<&HeldStatus>, topic: &str) -> std::io::Result<()> {
+    let (now, mut lines) = (clock::wall(), Vec::new());
+    let count = |key| held.map(|held| format!(" ({} held)", held.of(&key))).unwrap_or_default();
+    for (scope, pause) in holds.lasting_pauses(now) {
+        lines.push(format!("{scope} is paused {pause}{}", count(Key::Pause(scope.clone()))));
+    }
+    for (scope, opening) in &holds.breakers {
+        let state = match opening.phase(now) {
+            Phase::Open => "it holds retries, and sends probes",
+            Phase::Recovering => "a probe has succeeded, so it releases its records",
+            Phase::PastMaxHold => "it is past max_hold, so records use their retries",
+        };
+        let on = opening.exception.as_ref().map(|it| format!(", on {it}")).unwrap_or_default();
+        let (since, held) = (Time(opening.since), count(Key::Breaker(scope.clone())));
+        lines.push(format!("The breaker of {scope} is open since {since}{on}: {state}{held}"));
+    }
+    if let Some(HeldStatus { records: records @ 1.., exact, .. }) = held {
+        lines.push(format!("Records in {topic}: {}{records}.", if *exact { "" } else { "about " }));
+    }
+    lines.iter().try_for_each(|line| output::line(format!("\n{}", output::printable(line))))
 }
 
 fn row(name: String, status: &TierStatus) -> [String; 4] {

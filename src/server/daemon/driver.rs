@@ -8,7 +8,9 @@ use std::time::Duration;
 use anyhow::bail;
 use tracing::info;
 
+use super::breaking::Breaking;
 use super::consumers::Consumers;
+use super::held_leader::{HeldLeader, Surroundings};
 use super::inbox::{Mailbox, Message};
 use super::metadata::MetadataRefresher;
 use super::startup::refuse;
@@ -21,9 +23,12 @@ use crate::kafka::logs::throttled;
 use crate::kafka::router::{Cluster, GroupMetadata, Subscription, TierConsumer};
 use crate::kafka::state::{Commits, ErrorClass, GroupAction, RequestError};
 use crate::kafka::{ConsumerEvent, clock};
+use crate::protocol::breaker::Note;
 use crate::protocol::record::Fetched;
 use crate::protocol::time::{Now, Tick};
+use crate::server::engine::config::topics::RETENTION_MS;
 use crate::server::engine::config::{Config, Tier};
+use crate::server::engine::route::HeldTopic;
 use crate::server::engine::tier::{Action, Core, TierPartition, TierStats, Troubles};
 use crate::server::engine::transactor::Outcome;
 use crate::server::http::Health;
@@ -42,7 +47,10 @@ pub struct Driver {
     consumers: Consumers,
     /// While the timers' topics exist.
     timers: Option<TimerLeader>,
-    stopping_timers: Option<JoinHandle<()>>,
+    /// While the held topic exists.
+    held: Option<HeldLeader>,
+    stopping_leaders: Vec<JoinHandle<()>>,
+    breaking: Breaking,
     writers: Writers,
     metadata: MetadataRefresher,
     telemetry: Telemetry,
@@ -68,7 +76,9 @@ impl Driver {
             core: Core::new(config.clone()),
             consumers: Consumers::default(),
             timers: None,
-            stopping_timers: None,
+            held: None,
+            stopping_leaders: Vec::new(),
+            breaking: Breaking::new(cluster.clone(), config.names.clone(), mailbox.clone()),
             writers: Writers::new(&config, &cluster, instance.as_deref(), &mailbox)?,
             metadata: MetadataRefresher::new(cluster, mailbox.clone(), clock::tick()),
             telemetry: Telemetry::new(config.names.clone()),
@@ -105,7 +115,7 @@ impl Driver {
             }
             if self.core.is_stopping() && self.consumers.are_closed() {
                 self.consumers.await_left();
-                self.stopping_timers.take().map(JoinHandle::join);
+                self.stopping_leaders.drain(..).for_each(|leader| drop(leader.join()));
                 return Ok(());
             }
             let unread = unread.into_iter().any(|tier| self.core.wants_records(tier));
@@ -156,7 +166,17 @@ impl Driver {
                 self.config = config;
                 self.take_inventory(inventory, now);
             }
-            Message::Pauses(paused) => self.core.handle_pauses(paused),
+            Message::Holds(holds) => {
+                self.core.handle_holds(holds);
+                self.next_upkeep = now.tick;
+            }
+            Message::Note(note) => {
+                if let (Note::Permit(scope, permit), Some(held)) = (&note, &self.held) {
+                    held.permit(scope.clone(), *permit);
+                }
+                self.core.handle_note(note, now.tick);
+            }
+            Message::GroupOffsets(scope, offsets) => self.core.handle_group_offsets(&scope, offsets),
             Message::Stop => {
                 self.core.handle_stop();
                 self.next_upkeep = now.tick;
@@ -165,7 +185,7 @@ impl Driver {
         Ok(())
     }
 
-    fn written(&mut self, id: usize, outcome: Result<(), RequestError>, took: Option<Duration>, now: Now) {
+    fn written(&mut self, id: usize, outcome: Result<i64, RequestError>, took: Option<Duration>, now: Now) {
         if let (Err(error), Some(topic)) = (&outcome, self.core.destination(id)) {
             self.telemetry.write_failed(topic, error);
         }
@@ -233,6 +253,7 @@ impl Driver {
                     let groups = commits.as_ref().and_then(|commits| self.groups(commits));
                     self.writers.transact(Job::Turn(commits.unwrap_or_default(), groups))?;
                 }
+                Action::Breaker(request) => self.breaking.request(request),
                 Action::Report(report) => self.telemetry.report(report, &self.suspects, now),
                 Action::Pause(source) => self.consumers.get(source.tier).pause(source.partition),
                 Action::Resume(source, offset) => {
@@ -285,6 +306,10 @@ impl Driver {
             self.telemetry.tier(tier, self.core.stats(tier, now));
         }
         self.telemetry.memory(self.core.memory_used());
+        self.breaking.upkeep(&self.config);
+        self.stopping_leaders.retain(|leader| !leader.is_finished());
+        let held = self.serve_held(now)?;
+        self.core.handle_held_topic(held);
         self.troubles.timers = self.serve_timers(now)?;
         self.metadata.outdated |= self.troubles.timers.is_some();
         let problem = self.core.problem(&self.troubles, now);
@@ -297,12 +322,28 @@ impl Driver {
         Ok(())
     }
 
+    fn serve_held(&mut self, now: Now) -> anyhow::Result<HeldTopic> {
+        let MetadataRefresher { inventory, cluster, .. } = &self.metadata;
+        let Some(topic) =
+            inventory.topics.get(&self.config.names.held()).filter(|_| !self.core.is_stopping())
+        else {
+            self.stopping_leaders.extend(self.held.take().map(HeldLeader::stop));
+            return Ok(HeldTopic::Unused);
+        };
+        let (catalog, holds) = self.core.catalog_and_holds();
+        let retention = topic.number(RETENTION_MS).map(Duration::from_millis);
+        let around = Surroundings { config: self.config.clone(), catalog, holds, retention };
+        let (publisher, instance) = (&self.breaking.publisher, self.instance.as_deref());
+        let start = || HeldLeader::start(around.clone(), cluster.clone(), publisher.clone(), instance);
+        self.held.get_or_insert_with(start).update(around, now.wall)
+    }
+
     /// Returns what is wrong with the timers.
     fn serve_timers(&mut self, now: Now) -> anyhow::Result<Option<String>> {
         let MetadataRefresher { inventory, cluster, .. } = &self.metadata;
         let missing = inventory.missing_for_timers(&self.config);
         if self.core.is_stopping() || missing.is_some() {
-            self.stopping_timers = self.timers.take().map(TimerLeader::stop).or(self.stopping_timers.take());
+            self.stopping_leaders.extend(self.timers.take().map(TimerLeader::stop));
             return Ok(missing
                 .filter(|_| self.config.max_timers > 0)
                 .map(|name| format!("{name} does not exist")));

@@ -8,16 +8,19 @@ use std::thread::Thread;
 
 use crate::kafka::state::RequestError;
 use crate::kafka::{self, Producer};
+use crate::protocol::breaker::Note;
+use crate::protocol::scope::Scope;
 use crate::protocol::time::{Tick, Time};
-use crate::server::engine::catalog::Topic;
+use crate::server::engine::breaker::GroupOffsets;
 use crate::server::engine::config::{Config, Tier};
+use crate::server::engine::holds::Holds;
 use crate::server::engine::tier::TierPartition;
 use crate::server::engine::transactor::Outcome;
 use crate::server::ops::topics::Inventory;
 
 pub enum Message {
-    /// With the time of the answer.
-    Written(usize, Result<(), RequestError>, Time),
+    /// With its offset, and the time of the answer.
+    Written(usize, Result<i64, RequestError>, Time),
     Transacted(Outcome),
     /// Another router has the same instance name.
     NameTaken,
@@ -36,8 +39,10 @@ pub enum Message {
     Inventory(Arc<Config>, Result<Inventory, kafka::Error>),
     Reconfigure(Arc<Config>, Inventory),
     Logs(Result<Vec<(TierPartition, Range<i64>)>, kafka::Error>),
-    /// All the origins that are paused.
-    Pauses(Vec<Topic>),
+    Holds(Arc<Holds>),
+    /// From the topic of the breakers.
+    Note(Note),
+    GroupOffsets(Scope, GroupOffsets),
     Stop,
 }
 
@@ -67,7 +72,7 @@ impl Mailbox {
     }
 
     pub fn send(&self, message: Message) {
-        let routine = matches!(message, Message::Written(_, Ok(()), _));
+        let routine = matches!(message, Message::Written(_, Ok(_), _));
         // Once the driver has ended, nobody needs to hear.
         if self.sender.send(message).is_ok()
             && (!routine || self.awaits_writes.load(SeqCst))

@@ -199,7 +199,7 @@ struct StateWriter {
 
 impl StateWriter {
     fn open(settings: &Settings, config: &Config) -> Result<StateWriter, kafka::Error> {
-        let open = |id: Option<&str>| Writer::open(&settings.timer_producer(id), None);
+        let open = |id: Option<&str>| Writer::open(&settings.leader_producer(id), None);
         Ok(StateWriter {
             topic: config.names.timer_state(),
             transactional: open(Some(&config.names.timers()))?,

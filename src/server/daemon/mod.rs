@@ -1,8 +1,12 @@
 //! The running router: it connects the engine to Kafka, the clock, signals and the HTTP port.
 
 mod archiving;
+mod breaking;
 mod consumers;
 mod driver;
+mod election;
+mod held_leader;
+mod held_session;
 mod inbox;
 mod leader_session;
 mod metadata;

@@ -1,52 +1,131 @@
-//! Tells the driver which origins are paused, within seconds of a change.
+//! Tells the driver of the pauses and the breakers, within seconds of a change.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::task::spawn_blocking;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::inbox::{Mailbox, Message};
 use crate::kafka::logs::throttled;
 use crate::kafka::router::Cluster;
+use crate::kafka::{self, clock};
+use crate::protocol::breaker::{Opening, Phase};
+use crate::protocol::pause::Pause;
+use crate::protocol::scope::Scope;
+use crate::protocol::time::Time;
 use crate::server::daemon::telemetry;
-use crate::server::engine::config::Names;
-use crate::server::ops::pauses::{PauseReader, Pauses};
+use crate::server::engine::config::{Config, Names};
+use crate::server::engine::holds::Holds;
+use crate::server::ops::pauses::{Change, PauseReader};
 
 const POLL: Duration = Duration::from_secs(2);
+/// Retries are wasted until every router knows that a breaker is open.
+const BREAKER_POLL: Duration = Duration::from_millis(250);
+/// An ended pause is removed after this, so that a rollback does not bring it back.
+const KEPT: Duration = Duration::from_secs(10);
+
+/// What the log and the metrics have been told.
+#[derive(Default)]
+struct Announced {
+    pauses: BTreeMap<Scope, Pause>,
+    breakers: BTreeMap<Scope, (Opening, Phase)>,
+}
 
 /// The first message is sent before this returns, so that the driver has it before any record.
-pub fn follow(mut reader: PauseReader, cluster: Cluster, names: Names, mailbox: Mailbox) {
-    announce(&Pauses::new(), &reader.pauses, &mailbox);
+pub fn follow(
+    mut reader: PauseReader,
+    cluster: Cluster,
+    config: watch::Receiver<Arc<Config>>,
+    mailbox: Mailbox,
+) {
+    mailbox.send(Message::Holds(reader.holds.clone()));
+    let mut announced = Announced::default();
+    announced.update(&reader.holds);
     tokio::spawn(async move {
         loop {
-            tokio::time::sleep(POLL).await;
-            let (old, cluster, names) = (reader.clone(), cluster.clone(), names.clone());
-            match spawn_blocking(move || old.refreshed(&cluster, &names)).await {
+            let config = config.borrow().clone();
+            tokio::time::sleep(if config.policies.have_a_breaker() { BREAKER_POLL } else { POLL }).await;
+            let (old, cluster) = (reader.clone(), cluster.clone());
+            match spawn_blocking(move || refresh(old, &cluster, &config.names)).await {
                 Ok(Ok(new)) => {
-                    announce(&reader.pauses, &new.pauses, &mailbox);
+                    if new.holds != reader.holds {
+                        mailbox.send(Message::Holds(new.holds.clone()));
+                    }
                     reader = new;
                 }
                 Ok(Err(error)) => throttled!(warn, "{error}; the pauses stay as they were"),
                 Err(_) => return,
             }
+            announced.update(&reader.holds);
         }
     });
 }
 
-fn announce(old: &Pauses, new: &Pauses, mailbox: &Mailbox) {
-    if old == new {
-        return;
+fn refresh(old: PauseReader, cluster: &Cluster, names: &Names) -> Result<PauseReader, kafka::Error> {
+    let new = old.refreshed(cluster, names)?;
+    let ended = new.holds.pauses.iter().find(|(_, pause)| !pause.lasts(clock::wall() - KEPT));
+    if let Some((scope, _)) = ended.filter(|_| new.found_its_topic())
+        && let Err(error) = Change::resume(scope).store(cluster, names)
+    {
+        throttled!(warn, "a pause has ended, and its record cannot be removed: {error:#}");
     }
-    mailbox.send(Message::Pauses(new.keys().map(|origin| origin.as_str().into()).collect()));
-    for (origin, pause) in old.iter().filter(|&(origin, pause)| new.get(origin) != Some(pause)) {
-        telemetry::paused(origin, &pause.note.by, &pause.note.reason, false);
-        if !new.contains_key(origin) {
-            info!(origin, "an origin was resumed");
+    Ok(new)
+}
+
+impl Announced {
+    fn update(&mut self, holds: &Holds) {
+        let now = clock::wall();
+        let pauses = holds.lasting_pauses(now).map(|(scope, pause)| (scope.clone(), pause.clone()));
+        let breakers = holds.breakers.iter().map(|(scope, it)| (scope.clone(), (it.clone(), it.phase(now))));
+        let old =
+            std::mem::replace(self, Announced { pauses: pauses.collect(), breakers: breakers.collect() });
+        for (scope @ Scope { origin, group }, pause) in changed(&old.pauses, &self.pauses) {
+            telemetry::paused(scope, &pause.note, false);
+            if !self.pauses.contains_key(scope) {
+                info!(origin, group, "an origin was resumed");
+            }
+        }
+        for (scope @ Scope { origin, group }, Pause { note, until, .. }) in changed(&self.pauses, &old.pauses)
+        {
+            telemetry::paused(scope, note, true);
+            let until = until.map(|until| Time(until).to_string());
+            info!(origin, group, by = note.by, reason = note.reason, until, "an origin is paused");
+        }
+        for (scope @ Scope { origin, group }, (opening, phase)) in changed(&old.breakers, &self.breakers) {
+            telemetry::breaker(scope, opening, *phase, false);
+            if !self.breakers.contains_key(scope) {
+                let note =
+                    holds.closings.get(scope).filter(|it| it.opened == opening.since).map(|it| &it.note);
+                let (by, reason) = note.map(|note| (&note.by, &note.reason)).unzip();
+                info!(origin, group, by, reason, "a breaker has closed");
+            }
+        }
+        for (scope @ Scope { origin, group }, (opening, phase)) in changed(&self.breakers, &old.breakers) {
+            telemetry::breaker(scope, opening, *phase, true);
+            let (since, exception) = (Time(opening.since).to_string(), &opening.exception);
+            match phase {
+                Phase::Open => warn!(origin, group, since, exception, "a breaker is open, and holds retries"),
+                Phase::Recovering => {
+                    info!(origin, group, since, exception, "a breaker is releasing its records")
+                }
+                Phase::PastMaxHold => {
+                    warn!(
+                        origin,
+                        group, since, exception, "a breaker is past max_hold, so records use their retries"
+                    )
+                }
+            }
         }
     }
-    for (origin, pause) in new.iter().filter(|&(origin, pause)| old.get(origin) != Some(pause)) {
-        let (by, reason) = (&pause.note.by, &pause.note.reason);
-        telemetry::paused(origin, by, reason, true);
-        info!(origin, by, reason, "an origin is paused");
-    }
+}
+
+/// Those of `these` that `others` lacks, or has otherwise.
+fn changed<'a, T: PartialEq>(
+    these: &'a BTreeMap<Scope, T>,
+    others: &'a BTreeMap<Scope, T>,
+) -> impl Iterator<Item = (&'a Scope, &'a T)> {
+    these.iter().filter(|&(scope, value)| others.get(scope) != Some(value))
 }

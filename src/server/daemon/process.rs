@@ -59,8 +59,7 @@ impl Daemon {
             () = &mut stop => return Ok(()),
         };
         let (mailbox, inbox) = inbox::open();
-        let names = self.config.names.clone();
-        pausing::follow(pauses, self.cluster.clone(), names, mailbox.clone());
+        pausing::follow(pauses, self.cluster.clone(), config.clone(), mailbox.clone());
         if inventory.missing_for_timers(&self.config).is_some() {
             tokio::spawn(startup::make_timer_topics(config.clone(), self.cluster.clone()));
         }

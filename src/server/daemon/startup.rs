@@ -163,6 +163,10 @@ fn warn_of_the_rest(config: &Config, inventory: &Inventory) {
     if !inventory.topics.contains_key(&pauses) {
         warn!("{pauses} is missing, so no origin can be paused; `retry-router setup` corrects this");
     }
+    let breakers = config.names.breakers();
+    if config.policies.have_a_breaker() && !inventory.topics.contains_key(&breakers) {
+        warn!("{breakers} is missing, so no breaker opens; `retry-router setup` corrects this");
+    }
     if let Some(name) = inventory.missing_for_timers(config).filter(|_| config.max_timers > 0) {
         warn!("{name} is missing, so no timer fires; `retry-router setup` corrects this");
     }

@@ -4,17 +4,17 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 use tracing::info;
 
+use super::election::Election;
 use super::leader_session::LeaderSession;
 use super::suspecting::SharedSuspects;
 use super::telemetry;
 use crate::kafka::logs::throttled;
-use crate::kafka::router::{Cluster, Subscription, TierConsumer};
-use crate::kafka::state::{ErrorClass, GroupAction, GroupEvent, LateRequests, Membership, Progress};
-use crate::kafka::{ConsumerEvent, clock, lock};
-use crate::protocol::ledger::Checkpoint;
+use crate::kafka::router::{Cluster, Subscription};
+use crate::kafka::{clock, lock};
+use crate::protocol::ledger::Commit;
 use crate::protocol::time::Time;
 use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::Config;
@@ -61,7 +61,7 @@ impl TimerLeader {
         }));
         let own = shared.clone();
         let thread = thread::spawn(move || {
-            if let Err(error) = lead(&own, &cluster, &suspects, &subscription) {
+            if let Err(error) = lead(&own, &cluster, &suspects, subscription) {
                 lock(&own).trouble = Some(format!("{error:#}"));
             }
         });
@@ -105,23 +105,22 @@ fn lead(
     shared: &Mutex<Shared>,
     cluster: &Cluster,
     suspects: &SharedSuspects,
-    subscription: &Subscription,
+    subscription: Subscription,
 ) -> anyhow::Result<()> {
-    let membership = || Membership::leased(Duration::ZERO, lock(shared).config.session_timeout());
-    let (mut group, mut consumer, mut offset) = (membership(), subscription.join(thread::current())?, 0);
-    let (mut elected, mut session, mut retry_at, mut refused) = (false, None, Instant::now(), None);
-    let mut late = LateRequests::default();
+    let timeout = lock(shared).config.session_timeout();
+    let (mut election, mut offset) = (Election::join(subscription, Duration::ZERO, timeout)?, 0);
+    let (mut session, mut retry_at, mut refused) = (None, Instant::now(), None);
     while !lock(shared).stopping {
-        let changed = follow(&mut consumer, &mut group, &mut late, &mut offset)?;
-        if group.is_stopping() {
-            telemetry::replacing_consumer(&consumer.topic);
-            (group, consumer) = (membership(), subscription.join(thread::current())?);
+        let changed = election.follow()?;
+        offset = election.found.take().map_or(offset, |commit| commit.offset);
+        // It commits only to renew its lease. The position that counts is stored with the timers.
+        if let Some(commit) = election.begin_commit(Commit { offset, ..Commit::default() }, false, false) {
+            election.send_commit(commit)?;
         }
         // Two leaders would fence each other in turn, and neither would get far.
-        let sure = !group.is_unsure(clock::tick());
-        lock(shared).joined = group.is_joined() && sure;
+        let (elected, sure) = (election.is_elected(), election.is_sure());
+        lock(shared).joined = election.is_joined() && sure;
         if changed {
-            elected = group.owned().iter().any(|owned| owned.partition == 0);
             info!("{}", if elected { "took the timers" } else { "gave up the timers" });
             let mut shared = lock(shared);
             (session, shared.live, shared.trouble) = (None, 0, None);
@@ -156,66 +155,6 @@ fn lead(
             }
         }
     }
-    consumer.close().blocking_recv().ok();
+    election.leave();
     Ok(())
-}
-
-/// Serves the group, whose records it does not read. Returns whether partition 0 has come or gone.
-///
-/// It commits the `offset` of that partition only to renew its lease. The position that counts is stored with the timers.
-fn follow(
-    consumer: &mut TierConsumer,
-    group: &mut Membership,
-    late: &mut LateRequests,
-    offset: &mut i64,
-) -> anyhow::Result<bool> {
-    let (mut changed, mut renew) = (false, false);
-    loop {
-        // Each round is stored before the next begins, so there is never work to wait for.
-        group.advance(clock::tick(), || Progress::Done);
-        while let Some(action) = group.poll_action() {
-            changed |= match &action {
-                GroupAction::Assign(starts) => {
-                    let start = starts.iter().find(|(of, _)| of.partition == 0);
-                    *offset = start.and_then(|(_, commit)| commit.as_ref()).map_or(*offset, |it| it.offset);
-                    start.is_some()
-                }
-                GroupAction::Release { partitions, .. } => partitions.iter().any(|of| of.partition == 0),
-                _ => false,
-            };
-            renew |= action == GroupAction::CommitAgain;
-            consumer.execute(action)?;
-        }
-        let owned: Vec<_> = group.owned().iter().cloned().collect();
-        if group
-            .commit_time(std::mem::take(&mut renew) && !owned.is_empty())
-            .is_some_and(|at| at <= clock::tick())
-        {
-            let checkpoint = |partition| Checkpoint {
-                offset: if partition == 0 { *offset } else { 0 },
-                ..Checkpoint::default()
-            };
-            let checkpoints = owned.iter().map(|of| (of.clone(), checkpoint(of.partition)));
-            let (id, commits) = group.begin_commit(checkpoints, clock::tick());
-            consumer.execute(GroupAction::Commit(id, commits))?;
-        }
-        match consumer.poll_group().or_else(|| consumer.poll_records()) {
-            None => return Ok(changed),
-            Some(ConsumerEvent::Group(event)) => {
-                if let GroupEvent::CommitsRead(_, Err(error)) = &event {
-                    throttled!(warn, "cannot take the timers, and tries again: {error}");
-                }
-                late.handle(&event, clock::tick());
-                group.handle(event, clock::tick());
-            }
-            Some(ConsumerEvent::Record(partition, _) | ConsumerEvent::Damaged(partition, _)) => {
-                consumer.pause(partition)
-            }
-            Some(ConsumerEvent::Error(error)) if error.class == ErrorClass::Fatal => {
-                ensure!(late.may_arrive(clock::tick()), error);
-                group.abandon(clock::tick());
-            }
-            Some(ConsumerEvent::Error(_)) => {}
-        }
-    }
 }

@@ -127,7 +127,8 @@ impl Transactions {
                 let writes: Vec<_> =
                     writes.iter().map(|it| (&*it.topic, Some(it.partition), &it.record)).collect();
                 let answers = writer().write_each(&writes).into_iter();
-                return Ok(Answer::Written(answers.map(|(answer, took)| (answer.map(drop), took)).collect()));
+                let offsets = answers.map(|(answer, took)| (answer.map(|stored| stored.offset), took));
+                return Ok(Answer::Written(offsets.collect()));
             }
             Request::TakeTurn => {
                 self.mailbox.send(Message::SlowWritten);

@@ -89,6 +89,6 @@ impl Writers {
 
 fn producer(settings: &Settings, kind: ProducerKind, mailbox: Mailbox) -> Result<Producer, kafka::Error> {
     Producer::new(&settings.router_producer(kind, None), move |id, outcome| {
-        mailbox.send(Message::Written(id, outcome.map(drop), clock::wall()))
+        mailbox.send(Message::Written(id, outcome.map(|stored| stored.offset), clock::wall()))
     })
 }

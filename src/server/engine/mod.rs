@@ -1,7 +1,10 @@
 //! The router's decisions. They use no tokio, rdkafka, files or clock, so all of them run in the simulation.
 
+pub mod breaker;
 pub mod catalog;
 pub mod config;
+pub mod held;
+pub mod holds;
 pub mod route;
 #[cfg(test)]
 mod sim;

@@ -38,8 +38,8 @@ pub enum Request {
 
 pub enum Answer {
     Done,
-    /// In the order of the transaction's writes, each with how long it took.
-    Written(Vec<(Result<(), RequestError>, Duration)>),
+    /// In the order of the transaction's writes, the offset of each and how long it took.
+    Written(Vec<(Result<i64, RequestError>, Duration)>),
     /// `None` if its writes can no longer be committed, as when their partition is gone.
     Turn(Option<Vec<(Tier, Commits)>>),
     Commits(Starts),
@@ -48,8 +48,8 @@ pub enum Answer {
 
 pub struct Outcome {
     pub slow: bool,
-    /// Every write of the transaction with its id and how long it took, in the order of their answers.
-    pub writes: Vec<(usize, Result<(), RequestError>, Duration)>,
+    /// Every write of the transaction with its id, its offset and how long it took, in the order of their answers.
+    pub writes: Vec<(usize, Result<i64, RequestError>, Duration)>,
     pub commit: Result<(), RequestError>,
 }
 
@@ -81,7 +81,7 @@ pub struct Attempt {
     /// Its place in [`PRODUCERS`].
     pub producer: usize,
     pub request: Request,
-    written: Vec<Result<(), RequestError>>,
+    written: Vec<Result<i64, RequestError>>,
     took: Vec<Duration>,
     no_commit_answers: u32,
     health: ProducerHealth,
@@ -231,7 +231,9 @@ impl Attempt {
     fn outcome(&self, of: impl Fn(usize) -> Result<(), RequestError>) -> Outcome {
         let took = |index| self.took.get(index).copied().unwrap_or_default();
         let writes = self.transaction.writes.iter().enumerate();
-        let mut writes: Vec<_> = writes.map(|(index, write)| (write.id, of(index), took(index))).collect();
+        let offset = |index: usize| of(index).and_then(|()| self.written[index].clone());
+        let mut writes: Vec<_> =
+            writes.map(|(index, write)| (write.id, offset(index), took(index))).collect();
         writes.sort_by_key(|&(.., took)| took);
         Outcome { slow: self.transaction.slow, writes, commit: self.error.clone().map_or(Ok(()), Err) }
     }

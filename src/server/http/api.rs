@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Context, anyhow, ensure};
 use axum::body::Body;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
@@ -23,12 +23,13 @@ use super::health::Health;
 use super::survey::Survey;
 use crate::kafka::router::Cluster;
 use crate::protocol::audit_note::AuditNote;
+use crate::protocol::headers::value;
 use crate::server::engine::config::Config;
 use crate::server::engine::route::RedriveOptions;
 use crate::server::ops::dead_letters::{
     self, Archive, ArchivePool, Bytes, DEFAULT_RATE, DeadLetter, Filter, Progress, Redrive,
 };
-use crate::server::ops::pauses::PauseChange;
+use crate::server::ops::pauses::{self, Change};
 
 const PAGE: usize = 50;
 const MAX_BODY: usize = 16 << 20;
@@ -53,6 +54,9 @@ type Filtered = Result<Query<Filter>, QueryRejection>;
 #[derive(Deserialize)]
 struct Pausing {
     origin: String,
+    group: Option<String>,
+    #[serde(rename = "for")]
+    length: Option<String>,
     #[serde(flatten)]
     note: Option<AuditNote>,
 }
@@ -79,6 +83,7 @@ pub fn routes(console: Console) -> Router {
         .route("/overview", get(overview))
         .route("/pause", post(async |console, body| pause(console, body, true).await))
         .route("/resume", post(async |console, body| pause(console, body, false).await))
+        .route("/close-breaker", post(close_breaker))
         .route("/stats", get(stats))
         .route("/dead-letters", get(list))
         .route("/dead-letters/{id}", get(show))
@@ -102,13 +107,33 @@ async fn overview(State(console): State<Console>) -> Answer {
 }
 
 async fn pause(State(console): State<Console>, body: Posted<Pausing>, pausing: bool) -> Answer {
-    let Json(Pausing { origin, note }) = body?;
+    let Json(Pausing { origin, group, length, note }) = body?;
     let work = move |Console { cluster, survey, .. }: &Console, config: &Config| {
-        ensure!(note.is_some() || !pausing, "a pause needs `by` and `reason`");
-        let origin = origin.trim();
-        PauseChange::new(origin, note.filter(|_| pausing), config)?.store(cluster)?;
+        let scope = pauses::scope(&origin, group.as_deref())?;
+        let change = if pausing {
+            let read = |it: String| value::duration(it.as_bytes()).map_err(|why| anyhow!("{it:?} {why}"));
+            let note = note.context("a pause needs `by` and `reason`")?;
+            Change::pause(&scope, note, length.map(read).transpose()?, config)?
+        } else {
+            Change::resume(&scope)
+        };
+        change.store(cluster, &config.names)?;
         survey.outdate();
-        Ok(json!({ "exists": cluster.has_topic(origin)? }))
+        Ok(json!({ "exists": cluster.has_topic(&scope.origin)? }))
+    };
+    console.answer(&KAFKA, work).await
+}
+
+async fn close_breaker(State(console): State<Console>, body: Posted<Pausing>) -> Answer {
+    let Json(Pausing { origin, group, note, .. }) = body?;
+    let work = move |Console { cluster, survey, .. }: &Console, config: &Config| {
+        let scope = pauses::scope(&origin, group.as_deref())?;
+        let note = note.context("closing a breaker needs `by` and `reason`")?;
+        let holds = pauses::read(cluster, &config.names)?;
+        let change = holds.breakers.get(&scope).map(|it| Change::close(&scope, it, note)).transpose()?;
+        change.as_ref().map(|change| change.store(cluster, &config.names)).transpose()?;
+        survey.outdate();
+        Ok(json!({ "was_open": change.is_some() }))
     };
     console.answer(&KAFKA, work).await
 }

@@ -1,4 +1,4 @@
-//! The one survey of the tiers, pauses, timers and suspects that all viewers share.
+//! The one survey of the tiers, pauses, breakers, timers and suspects that all viewers share.
 //!
 //! A thread makes it when a viewer asks, and keeps its Kafka clients for as long as viewers keep asking.
 
@@ -12,6 +12,7 @@ use tokio::sync::{oneshot, watch};
 use crate::kafka::clock;
 use crate::kafka::router::Cluster;
 use crate::server::engine::config::Config;
+use crate::server::ops::held::HeldStatus;
 use crate::server::ops::pauses::PauseReader;
 use crate::server::ops::status::{self, Depth};
 use crate::server::ops::suspects::{Suspect, SuspectReader};
@@ -80,7 +81,8 @@ fn read(
     let tiers = status::status(config, cluster, DEPTH, &|_, _| {})?;
     *pauses = pauses.clone().refreshed(cluster, &config.names)?;
     let timers = TimerStatus::read(cluster, &config.names)?;
-    let mut report = status::report(&tiers, &pauses.pauses, timers.as_ref(), config);
+    let held = HeldStatus::read(cluster, &config.names, DEPTH.time, None).unwrap_or_default();
+    let mut report = status::report(&tiers, &pauses.holds, held.as_ref(), timers.as_ref(), config);
     // The tiers matter more, and are shown even if these cannot be read.
     let suspects = suspects.read(cluster, &config.names, clock::wall()).ok();
     report["suspects"] = suspects.map_or(Value::Null, |all| all.iter().map(Suspect::report).collect());

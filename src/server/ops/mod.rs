@@ -3,6 +3,7 @@
 pub mod dead_letters;
 pub mod doctor;
 pub mod find;
+pub mod held;
 pub mod load;
 pub mod pauses;
 pub mod status;

@@ -1,27 +1,33 @@
-//! Which origins are paused. They are kept in one partition of a compacted topic, with the origin
-//! as the key, and a null value for "resumed".
+//! Reads and changes the topic of the pauses, which has the breakers' states too. It has one partition, and
+//! is compacted. A null value ends a pause.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
 
 use crate::kafka;
 use crate::kafka::clock;
 use crate::kafka::router::Cluster;
 use crate::protocol::audit_note::AuditNote;
-use crate::protocol::headers::value;
+use crate::protocol::breaker::{Closing, Opening, encode};
+use crate::protocol::headers::value::{self, MAX_GROUP_LENGTH};
 use crate::protocol::pause::Pause;
 use crate::protocol::record::Record;
+use crate::protocol::scope::{Key, Scope};
 use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::{Config, Names};
+use crate::server::engine::holds::Holds;
 use crate::server::ops::topics::require_topic;
 
-pub type Pauses = BTreeMap<String, Pause>;
+const DAY: u64 = 86_400;
 
 /// Follows the topic by its offsets, and reads it again when they move.
 #[derive(Clone, Default)]
 pub struct PauseReader {
     offsets: Option<Range<i64>>,
-    pub pauses: Pauses,
+    pub holds: Arc<Holds>,
 }
 
 impl PauseReader {
@@ -40,45 +46,61 @@ impl PauseReader {
         if self.offsets.as_ref() == Some(&offsets) {
             return Ok(self);
         }
-        let mut pauses = Pauses::new();
+        let mut holds = Holds::default();
         for fetched in cluster.reader(&topic)?.records(offsets.clone())? {
-            let fetched = fetched?;
-            let Some(origin) = fetched.record.key().and_then(|key| value::topic(key).ok()) else { continue };
-            let written = fetched.timestamp.unwrap_or_default();
-            match fetched.record.value() {
-                Some(bytes) => pauses.insert(origin.to_owned(), Pause::decode(bytes, written)),
-                None => pauses.remove(origin),
-            };
+            holds.read(&fetched?);
         }
-        Ok(PauseReader { offsets: Some(offsets), pauses })
+        Ok(PauseReader { offsets: Some(offsets), holds: holds.into() })
     }
 }
 
-pub fn read(cluster: &Cluster, names: &Names) -> Result<Pauses, kafka::Error> {
-    Ok(PauseReader::default().refreshed(cluster, names)?.pauses)
+pub fn read(cluster: &Cluster, names: &Names) -> Result<Arc<Holds>, kafka::Error> {
+    Ok(PauseReader::default().refreshed(cluster, names)?.holds)
 }
 
-/// A pause or a resumption that has been checked, and has yet to be stored.
-pub struct PauseChange {
-    topic: String,
-    record: Record,
+/// From what an operator typed.
+pub fn scope(origin: &str, group: Option<&str>) -> anyhow::Result<Scope> {
+    let origin = value::topic(origin.trim().as_bytes()).map_err(|why| anyhow!("{origin:?} {why}"))?;
+    let group = group.map(str::trim_ascii);
+    ensure!(
+        group.is_none_or(|group| (1..=MAX_GROUP_LENGTH).contains(&group.len())),
+        "a group's name takes 1 to {MAX_GROUP_LENGTH} bytes"
+    );
+    Ok(Scope::new(origin, group))
 }
 
-impl PauseChange {
-    /// Without an audit note, it resumes.
-    pub fn new(origin: &str, note: Option<AuditNote>, config: &Config) -> anyhow::Result<PauseChange> {
-        value::topic(origin.as_bytes()).map_err(|why| anyhow::anyhow!("{origin:?} {why}"))?;
-        if let Some(note) = &note {
-            note.check()?;
-            config.allows(origin, &Catalog::default()).map_err(|why| anyhow::anyhow!("{origin} {why}"))?;
-        }
-        let pause = note.map(|note| Pause { note, since: clock::wall().0 }.encode());
-        let record = Record::new(Some(origin.trim().as_bytes()), pause.as_ref().map(String::as_bytes), 0);
-        Ok(PauseChange { topic: config.names.pauses(), record })
+/// One that has been checked, and has yet to be stored.
+pub struct Change(Key, Option<String>);
+
+impl Change {
+    pub fn pause(
+        scope: &Scope,
+        note: AuditNote,
+        length: Option<Duration>,
+        config: &Config,
+    ) -> anyhow::Result<Change> {
+        note.check()?;
+        config.allows(&scope.origin, &Catalog::default()).map_err(|why| anyhow!("{} {why}", scope.origin))?;
+        let is_usable = |length: Duration| (1..=365 * DAY).contains(&length.as_secs());
+        ensure!(length.is_none_or(is_usable), "a pause's length is from 1s to 365d, with its unit, like 2h");
+        let now = clock::wall();
+        let pause = Pause { note, since: now.0, until: length.map(|length| (now + length).0) };
+        Ok(Change(Key::Pause(scope.clone()), Some(pause.encode())))
     }
 
-    pub fn store(&self, cluster: &Cluster) -> anyhow::Result<()> {
-        require_topic(cluster, &self.topic)?;
-        Ok(cluster.write(&self.topic, Some(0), &self.record)?)
+    pub fn resume(scope: &Scope) -> Change {
+        Change(Key::Pause(scope.clone()), None)
+    }
+
+    pub fn close(scope: &Scope, opening: &Opening, note: AuditNote) -> anyhow::Result<Change> {
+        note.check()?;
+        Ok(Change(Key::Closing(scope.clone()), Some(encode(&Closing { note, opened: opening.since }))))
+    }
+
+    pub fn store(&self, cluster: &Cluster, names: &Names) -> anyhow::Result<()> {
+        let (Change(key, value), topic) = (self, names.pauses());
+        require_topic(cluster, &topic)?;
+        let record = Record::new(Some(key.encode().as_bytes()), value.as_ref().map(String::as_bytes), 0);
+        Ok(cluster.write(&topic, Some(0), &record)?)
     }
 }

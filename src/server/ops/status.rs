@@ -12,11 +12,13 @@ use crate::kafka::router::{Cluster, Read, Reader};
 use crate::kafka::state::Starts;
 use crate::protocol::ledger::{Checkpoint, Ledger};
 use crate::protocol::record::Fetched;
+use crate::protocol::scope::Key;
 use crate::protocol::time::{Time, millis};
 use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::{Config, Tier};
+use crate::server::engine::holds::Holds;
 use crate::server::engine::route::{Entry, RoutedRecord, admit};
-use crate::server::ops::pauses::Pauses;
+use crate::server::ops::held::HeldStatus;
 use crate::server::ops::timers::TimerStatus;
 use crate::server::ops::topics::Inventory;
 
@@ -75,7 +77,13 @@ pub fn status(
 }
 
 /// As `--json` and the console show it.
-pub fn report(tiers: &[TierStatus], paused: &Pauses, timers: Option<&TimerStatus>, config: &Config) -> Value {
+pub fn report(
+    tiers: &[TierStatus],
+    holds: &Holds,
+    held: Option<&HeldStatus>,
+    timers: Option<&TimerStatus>,
+    config: &Config,
+) -> Value {
     let tiers = tiers.iter().map(|status| {
         json!({
             "topic": config.names.tier(status.tier),
@@ -91,9 +99,25 @@ pub fn report(tiers: &[TierStatus], paused: &Pauses, timers: Option<&TimerStatus
             "written": status.written,
         })
     });
-    let paused: Vec<_> = paused.iter().map(|(origin, pause)| pause.report(origin)).collect();
+    let now = clock::wall();
+    let with_held = |mut report: Value, key: Key| {
+        report["held"] = json!(held.map(|held| held.of(&key)));
+        report
+    };
+    let paused =
+        holds.lasting_pauses(now).map(|(scope, it)| with_held(it.report(scope), Key::Pause(scope.clone())));
+    let breakers = holds
+        .breakers
+        .iter()
+        .map(|(scope, it)| with_held(it.report(scope, now), Key::Breaker(scope.clone())));
     let timers = timers.map(|timers| json!({ "live": timers.live, "behind_ms": millis(timers.behind) }));
-    json!({ "tiers": tiers.collect::<Vec<_>>(), "paused": paused, "timers": timers })
+    json!({
+        "tiers": tiers.collect::<Vec<_>>(),
+        "paused": paused.collect::<Vec<_>>(),
+        "breakers": breakers.collect::<Vec<_>>(),
+        "held": held.map(|held| json!({ "topic": config.names.held(), "records": held.records, "exact": held.exact })),
+        "timers": timers,
+    })
 }
 
 /// Gives each item a thread, and collects the results in their order.

@@ -322,7 +322,7 @@ fn place(message: &BorrowedMessage<'_>) -> Record {
     Record { partition, timestamp, offset: message.offset(), ..Record::default() }
 }
 
-fn copy(message: &BorrowedMessage<'_>) -> Record {
+pub(crate) fn copy(message: &BorrowedMessage<'_>) -> Record {
     let mut record = Record {
         key: message.key().map(Vec::from),
         value: message.payload().map(Vec::from),

@@ -1,6 +1,7 @@
 //! What the broker tests, the fault suite and the benchmark share.
 //! It uses rdkafka directly, and none of the router's own code.
 
+mod application;
 mod audit;
 mod cluster;
 mod kafka;
@@ -13,6 +14,7 @@ mod traffic;
 
 use std::time::{Duration, Instant};
 
+pub use application::*;
 pub use audit::*;
 pub use cluster::*;
 pub use kafka::*;

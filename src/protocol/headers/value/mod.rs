@@ -19,6 +19,9 @@ type Parsed<T> = Result<T, &'static str>;
 /// The longest topic name that Kafka takes.
 pub const MAX_TOPIC_LENGTH: usize = 249;
 
+#[cfg(feature = "server")]
+pub const MAX_GROUP_LENGTH: usize = 255;
+
 pub fn text(bytes: &[u8]) -> Parsed<&str> {
     std::str::from_utf8(bytes.trim_ascii()).map_err(|_| "is not UTF-8 text")
 }
@@ -46,6 +49,13 @@ pub fn topic(bytes: &[u8]) -> Parsed<&str> {
         .ok()
         .filter(|name| is_topic_name(name))
         .ok_or("is not a topic name (1 to 249 letters, digits, dots, underscores and hyphens)")
+}
+
+/// Any bytes but none name a group. Only the start of a very long name counts.
+#[cfg(feature = "server")]
+pub fn group(bytes: &[u8]) -> Option<std::borrow::Cow<'_, str>> {
+    let name = bytes.trim_ascii();
+    (!name.is_empty()).then(|| String::from_utf8_lossy(&name[..name.len().min(MAX_GROUP_LENGTH)]))
 }
 
 pub fn timer_id(bytes: &[u8]) -> Parsed<&str> {

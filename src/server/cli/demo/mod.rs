@@ -1,11 +1,12 @@
-//! `demo`: the real router and a flaky service, on librdkafka's in-process mock cluster.
+//! `demo`: the real router, a flaky service and an outage, on librdkafka's in-process mock cluster.
 
+mod outage;
 mod service;
 mod traffic;
 
 use std::mem::ManuallyDrop;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -28,8 +29,13 @@ topics.create = false
 kafka.group.protocol = "consumer"
 # Unlike a broker, the mock does not answer a waiting fetch when a record arrives.
 kafka.fetch.wait.max.ms = 2
+
+[[policy]]
+origin = "charges"
+# Its consumer is in no group, so there are no commits to show that a probe was tried.
+breaker.silence = "500ms"
 "#;
-const TIME_LIMIT: Duration = Duration::from_secs(25);
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,9 +60,12 @@ pub fn run(args: &Args, logs: &Logs) -> anyhow::Result<Outcome> {
     for topic in config.tier_topics().chain([
         ORIGIN.to_owned(),
         config.names.dead_letters(ORIGIN),
+        outage::ORIGIN.to_owned(),
         traffic::ORIGIN.to_owned(),
         config.names.shared_dead_letters(),
         config.names.pauses(),
+        config.names.held(),
+        config.names.breakers(),
         config.names.suspects(),
     ]) {
         mock.create_topic(&topic, PARTITIONS as i32, 1)?;
@@ -105,6 +114,9 @@ fn show(config: &Config, settings: &Settings, health: &Health, stay: bool) -> an
         std::thread::sleep(Duration::from_millis(20));
     }
 
+    // It runs meanwhile, and is told afterwards.
+    let ((lines, story), own) = (mpsc::channel(), (config.clone(), settings.clone()));
+    let outage = std::thread::spawn(move || outage::run(&own.0, &own.1, deadline, &lines));
     let gaps = service::run(config, settings, deadline)?;
     output::line("\nMeasured by the service, from handing a failure over to reading it again:\n")?;
     let rows = gaps.into_iter().zip(levels).zip(1..).map(|((mut gaps, level), retry): (_, usize)| {
@@ -122,6 +134,13 @@ fn show(config: &Config, settings: &Settings, health: &Health, stay: bool) -> an
         ]
     });
     output::table(["RETRY", "DELAY", "RECORDS", "SHORTEST", "MEDIAN", "LONGEST"], rows)?;
+    output::line(format!(
+        "\nMeanwhile, a gateway was down for {}, longer than the table. `{}` has a policy with a breaker.\n",
+        output::duration(outage::LENGTH),
+        outage::ORIGIN
+    ))?;
+    story.into_iter().try_for_each(output::line)?;
+    outage.join().ok().context("the outage ended early")??;
     if stay {
         let (brokers, entry) = (settings.brokers(), config.entry_topic());
         output::line(format!(

@@ -26,7 +26,7 @@ pub(super) fn list(
     let (rows, last) = open.archive.page(filter, limit, row)?;
     match rows.is_empty() {
         true => output::line("No dead letter matches.")?,
-        false => output::table(["ID", "DIED", "STATE", "ORIGIN", "KEY", "CAUSE", "REASON"], rows)?,
+        false => output::table(["ID", "DIED", "STATE", "ORIGIN", "GROUP", "KEY", "CAUSE", "REASON"], rows)?,
     }
     if let Some(last) = last {
         output::line(format!("\nThere are more: add --up-to {}", last - 1))?;
@@ -34,11 +34,12 @@ pub(super) fn list(
     Ok(open.outcome())
 }
 
-fn row(letter: &DeadLetter) -> [String; 7] {
+fn row(letter: &DeadLetter) -> [String; 8] {
     let summary = Summary::of(&letter.record);
-    let [origin, key, cause] = [&summary.origin, &summary.key, &summary.cause].map(output::optional_cell);
+    let [origin, group, key, cause] =
+        [&summary.origin, &summary.group, &summary.key, &summary.cause].map(output::optional_cell);
     let (state, why) = (letter.state().as_str().to_owned(), output::cell(summary.why(), 60));
-    [letter.id.to_string(), letter.time.to_string(), state, origin, key, cause, why]
+    [letter.id.to_string(), letter.time.to_string(), state, origin, group, key, cause, why]
 }
 
 pub(super) fn stats(mut open: OpenArchive, filter: &Filter, report: &Report) -> anyhow::Result<Outcome> {

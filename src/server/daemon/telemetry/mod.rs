@@ -2,6 +2,7 @@
 //!
 //! Neither ever carries a key, a value or a secret. Labels are bounded: an origin is named only if it exists and is allowed, and only so many are.
 
+mod holds;
 mod origins;
 
 use std::sync::Mutex;
@@ -22,7 +23,11 @@ use crate::server::engine::config::{Names, Tier};
 use crate::server::engine::route::{Move, RoutedRecord, Step};
 use crate::server::engine::suspects::Suspects;
 use crate::server::engine::tier::{Report, STALLED, TierPartition, TierStats};
-use origins::{DEAD_LETTERS, DELIVERIES, FAILURES, LAST_RETRIES, Origins, RECORDS, outcome};
+pub use holds::{breaker, paused};
+use origins::{
+    DEAD_LETTERS, DELIVERIES, FAILURES, GROUP_DEAD_LETTERS, GROUP_FAILURES, LAST_RETRIES, Origins, RECORDS,
+    outcome,
+};
 
 const LATENESS: &str = "retry_router_lateness_seconds";
 const WAITING: &str = "retry_router_waiting_records";
@@ -42,7 +47,7 @@ const FAILED_WRITES: &str = "retry_router_failed_writes_total";
 const FAILED_COMMITS: &str = "retry_router_failed_commits_total";
 const LOST: &str = "retry_router_lost_records_total";
 const TRANSACTIONS: &str = "retry_router_transactions_total";
-const PAUSED: &str = "retry_router_paused";
+const HELD_RECORDS: &str = "retry_router_held_topic_records";
 const TIMERS: &str = "retry_router_timers";
 const TIMER_EVENTS: &str = "retry_router_timer_events_total";
 const RELOADS: &str = "retry_router_config_reloads_total";
@@ -62,6 +67,8 @@ pub fn install_recorder() -> Result<PrometheusHandle, BuildError> {
     describe_gauge!(OVERDUE, "How long ago the oldest waiting record should have left. Alert on this.");
     describe_gauge!(OVERDUE_RECORDS, "At least this many records are over a second overdue.");
     describe_counter!(FAILURES, "Failures that applications handed over, by their kind.");
+    describe_counter!(GROUP_FAILURES, "Failures that applications handed over, by their origin_group.");
+    describe_counter!(GROUP_DEAD_LETTERS, "Dead letters written, by their origin_group and cause.");
     describe_counter!(LAST_RETRIES, "Failures whose next retry is at or past 80% of their limit.");
     describe_counter!(SUSPECTS, "Records that show a likely mistake in an application, by its kind.");
     describe_counter!(ARCHIVED, "Dead letters that this router put into the archive.");
@@ -89,7 +96,11 @@ pub fn install_recorder() -> Result<PrometheusHandle, BuildError> {
     describe_counter!(FAILED_COMMITS, "Offset commits that failed. Each is tried again.");
     describe_counter!(LOST, "Offsets that retention deleted before the router read them.");
     describe_counter!(TRANSACTIONS, "Transactions, with exactly-once, by how they ended.");
-    describe_gauge!(PAUSED, "1 while an origin is paused, with who did it and why.");
+    holds::describe();
+    describe_gauge!(
+        HELD_RECORDS,
+        "Records in the held topic, on the router that serves it; 0 on the others."
+    );
     describe_gauge!(TIMERS, "Live timers, on the router that keeps them; 0 on the others.");
     describe_counter!(TIMER_EVENTS, "Records of the timers' topic, by what each did.");
     describe_counter!(RELOADS, "Changes of the configuration file, applied or rejected.");
@@ -116,12 +127,6 @@ pub fn config_applied(needs_restart: bool) {
 pub fn config_rejected() {
     gauge!(REJECTED).set(1);
     counter!(RELOADS, "outcome" => "rejected").increment(1);
-}
-
-/// Only `pause` makes these labels, so they grow by one for each pause at the most.
-pub fn paused(origin: &str, by: &str, reason: &str, paused: bool) {
-    gauge!(PAUSED, "origin" => origin.to_owned(), "by" => by.to_owned(), "reason" => reason.to_owned())
-        .set(u8::from(paused));
 }
 
 pub fn suspects(origin: Topic, kind: Kind, total: u64) {
@@ -154,6 +159,18 @@ pub fn timers(topic: &str, live: usize, behind: std::time::Duration) {
     gauge!(UNSERVED, "tier" => topic.to_owned()).set(u8::from(behind > STALLED));
     gauge!(TIMERS).set(live as f64);
     gauge!(OVERDUE, "tier" => topic.to_owned()).set(behind);
+}
+
+/// Its records are overdue for as long as its leader is `failing`.
+pub fn held_topic(topic: &str, records: u64, failing: std::time::Duration) {
+    gauge!(HELD_RECORDS).set(records as f64);
+    gauge!(OVERDUE, "tier" => topic.to_owned()).set(failing);
+    counter!(LOST, "tier" => topic.to_owned()).increment(0);
+}
+
+pub fn lost_held(tier: &str, count: u64) {
+    error!(tier, count, "held records were deleted before they were delivered; check the topic's retention");
+    counter!(LOST, "tier" => tier.to_owned()).increment(count);
 }
 
 pub fn replacing_consumer(topic: &str) {
@@ -198,7 +215,12 @@ impl Telemetry {
                     lock(suspects).handle_record(&routed, &headers, step.kind, existing, now.tick);
                     if let Some(failure) = routed.failure {
                         self.origins.count_failure(origin, failure, headers.exception());
+                        self.origins.count_for_group(origin, headers.group().as_deref(), None);
                     }
+                }
+                if step.kind == Move::DeadLetter {
+                    let group = Contract::of(&routed.record).group();
+                    self.origins.count_for_group(origin, group.as_deref(), routed.cause);
                 }
             }
             Report::Stuck { source, offset } => throttled!(

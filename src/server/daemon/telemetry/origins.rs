@@ -14,10 +14,12 @@ pub const RECORDS: &str = "retry_router_records_total";
 pub const DELIVERIES: &str = "retry_router_deliveries_total";
 pub const DEAD_LETTERS: &str = "retry_router_dead_letters_total";
 pub const FAILURES: &str = "retry_router_failures_total";
+pub const GROUP_FAILURES: &str = "retry_router_group_failures_total";
+pub const GROUP_DEAD_LETTERS: &str = "retry_router_group_dead_letters_total";
 pub const LAST_RETRIES: &str = "retry_router_last_retries_total";
 
 const MAX_TOPIC_LABELS: usize = 1000;
-/// Pairs of an origin and an exception.
+/// Pairs of an origin and an exception, and as many of an origin and a group.
 const MAX_FAILURE_LABELS: usize = 200;
 /// Higher counts are reported as this one.
 const MAX_COUNT_LABEL: u64 = 20;
@@ -28,6 +30,7 @@ pub struct Origins {
     places: HashMap<Topic, usize>,
     series: Vec<Series>,
     failure_labels: usize,
+    group_labels: usize,
 }
 
 #[derive(Default)]
@@ -38,6 +41,8 @@ struct Series {
     dead_letters: HashMap<Cause, Counter>,
     failures: HashMap<Cow<'static, str>, Counter>,
     last_retries: Option<Counter>,
+    /// Each group's failures, and its dead letters of each cause.
+    groups: HashMap<String, HashMap<Option<Cause>, Counter>>,
 }
 
 /// One label's counters.
@@ -47,7 +52,7 @@ pub struct Place(usize);
 impl Origins {
     pub fn new() -> Origins {
         let series = [UNKNOWN, OTHER].map(|label| Series { label: label.into(), ..Series::default() });
-        Origins { places: HashMap::default(), series: series.into(), failure_labels: 0 }
+        Origins { places: HashMap::default(), series: series.into(), failure_labels: 0, group_labels: 0 }
     }
 
     pub fn place(&mut self, topic: Option<&Topic>) -> Place {
@@ -110,6 +115,26 @@ impl Origins {
                 .get_or_insert_with(|| counter!(LAST_RETRIES, "origin" => label.clone()))
                 .increment(1);
         }
+    }
+
+    /// Counts a dead letter with this `cause`, or else a failure.
+    pub fn count_for_group(&mut self, Place(place): Place, group: Option<&str>, cause: Option<Cause>) {
+        let Series { label, groups, .. } = &mut self.series[place];
+        let mut group = group.unwrap_or(NONE);
+        if !groups.contains_key(group) {
+            if self.group_labels >= MAX_FAILURE_LABELS {
+                group = OTHER;
+            }
+            self.group_labels = self.group_labels.saturating_add(1);
+            groups.entry(group.to_owned()).or_default();
+        }
+        let series = || match cause.map(Cause::as_str) {
+            Some(cause) => {
+                counter!(GROUP_DEAD_LETTERS, "origin" => label.clone(), "group" => group.to_owned(), "cause" => cause)
+            }
+            None => counter!(GROUP_FAILURES, "origin" => label.clone(), "group" => group.to_owned()),
+        };
+        groups.get_mut(group).expect("it was just added").entry(cause).or_insert_with(series).increment(1);
     }
 }
 

@@ -1,13 +1,14 @@
 //! What is valid in a file and yet unlikely to be meant. Each warning is certain: where it
 //! cannot be told whether two globs overlap, they are taken to.
 
+use std::ptr;
 use std::time::Duration;
 
 use globset::GlobMatcher;
 
 use super::names::PLACEHOLDER;
 use super::policy::GROUP;
-use super::{Config, ConfigError, Policy, origins};
+use super::{Config, ConfigError, Patterns, Policies, Policy, origins};
 use crate::protocol::headers::value::is_topic_name;
 use crate::protocol::time::whole_units;
 
@@ -78,24 +79,27 @@ impl Config {
     }
 
     fn never_matches(&self, index: usize) -> Option<String> {
-        let policies = &self.policies;
-        let glob = &policies.listed[index].origin;
-        let comes_first = |earlier: &Policy| format!("that of line {} comes first", earlier.line);
-        if is_topic_name(glob) {
-            return match self.allows(glob, &Default::default()) {
-                Err(why) => Some(format!("it {why}")),
-                Ok(()) => (policies.position(glob) != Some(index)).then(|| comes_first(policies.of(glob))),
-            };
+        let Policies { listed, globs, .. } = &self.policies;
+        let (policy, glob) = (&listed[index], &listed[index].origin);
+        if let Some(Err(why)) = is_topic_name(glob).then(|| self.allows(glob, &Default::default())) {
+            return Some(format!("it {why}"));
         }
-        let matching = policies.globs.matches(glob);
-        let mut earlier = policies.listed[..index].iter().enumerate();
-        if let Some((_, earlier)) =
-            earlier.find(|(at, it)| covers(&it.origin, glob, || matching.contains(at)))
+        let matching = globs.matches(glob);
+        let covers_origin = |at: usize| match is_topic_name(glob) {
+            true => matching.contains(&at),
+            false => covers(&listed[at].origin, glob, || matching.contains(&at)),
+        };
+        if let Some(earlier) = (0..index).find(|&at| covers_origin(at) && selects_all_of(&listed[at], policy))
         {
-            return Some(comes_first(earlier));
+            return Some(format!("that of line {} comes first", listed[earlier].line));
         }
-        let by_name = || self.origins.named.iter().any(|name| policies.position(name) == Some(index));
-        (!self.may_allow_by_glob(glob) && !by_name())
+        let wins = |name: &String| {
+            self.policies
+                .for_origin(name)
+                .find(|it| selects_all_of(it, policy))
+                .is_some_and(|it| ptr::eq(it, policy))
+        };
+        (!is_topic_name(glob) && !self.may_allow_by_glob(glob) && !self.origins.named.iter().any(wins))
             .then(|| "nothing in `origins` is left for it".to_owned())
     }
 
@@ -146,6 +150,18 @@ impl Config {
 }
 
 const SPECIAL: [char; 6] = ['*', '?', '[', ']', '{', '}'];
+
+/// Whether its `group` and its `exception` match whatever those of `narrow` do.
+fn selects_all_of(wide: &Policy, narrow: &Policy) -> bool {
+    let has_all = |wide: &Option<Patterns>, narrow: &Option<Patterns>| match (wide, narrow) {
+        (Some(wide), Some(narrow)) => narrow.written.iter().all(|one| {
+            let plain = wide.written.iter().all(|other| covers(other, one, || true));
+            wide.written.contains(one) || (plain || !one.contains(SPECIAL)) && wide.matches(one)
+        }),
+        _ => wide.is_none(),
+    };
+    has_all(&wide.group, &narrow.group) && has_all(&wide.exception, &narrow.exception)
+}
 
 /// Whether `wide` matches whatever `narrow` does. A `*` in the one can stand for the other's wildcards, so
 /// it is enough that it `matches_text` of `narrow`.

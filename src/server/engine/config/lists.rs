@@ -1,20 +1,24 @@
-//! Lists that are written as one string, like RocketMQ's `"1s 5s 10s"`.
+//! Short forms: lists that are written as one string, like RocketMQ's `"1s 5s 10s"`, and `breaker = true`.
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::delay_text;
-use super::text::{ConfigError, FileText};
+use super::text::{ConfigError, FileText, scalar};
 
 impl FileText<'_> {
     /// Puts a list in place of each string that stands for one.
     pub(super) fn split_lists(self, root: &mut DeTable<'_>) -> Result<(), ConfigError> {
-        self.split_list(root, "origins", |line| Ok(names(line)))?;
+        self.split_list(root, "origins", |line| Ok(names(line, |c| c == ',' || c.is_whitespace())))?;
         self.split_list(root, "levels", delay_text::split)?;
         if let Some(DeValue::Array(policies)) = root.get_mut("policy").map(Spanned::get_mut) {
             for policy in policies.iter_mut() {
                 if let DeValue::Table(policy) = policy.get_mut() {
                     self.split_list(policy, "delays", delay_text::split)?;
+                    for key in ["group", "exception"] {
+                        self.split_list(policy, key, |line| Ok(names(line, |c| c == ',')))?;
+                    }
+                    flag_as_table(policy, "breaker");
                 }
             }
         }
@@ -36,12 +40,22 @@ impl FileText<'_> {
     }
 }
 
-/// Splits at commas and spaces, but for those in a glob's braces.
-fn names(line: &str) -> Vec<String> {
+/// `true` becomes an empty table, and `false` is left out.
+fn flag_as_table(table: &mut DeTable<'_>, key: &str) {
+    let Some(value) = table.get_mut(key) else { return };
+    match scalar(value.get_ref()).and_then(|text| text.trim().parse().ok()) {
+        Some(true) => *value.get_mut() = DeValue::Table(DeTable::new()),
+        Some(false) => drop(table.remove(key)),
+        None => {}
+    }
+}
+
+/// Splits at each separator, but for those in a glob's braces.
+fn names(line: &str, is_separator: fn(char) -> bool) -> Vec<String> {
     let mut in_braces = false;
     let items = line.split(move |c: char| {
         in_braces = c == '{' || in_braces && c != '}';
-        !in_braces && (c == ',' || c.is_whitespace())
+        !in_braces && is_separator(c)
     });
-    items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
+    items.map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
 }

@@ -2,6 +2,7 @@
 
 mod advice;
 mod archive;
+mod breaker;
 mod changes;
 mod delay_text;
 mod file;
@@ -9,6 +10,7 @@ mod kafka;
 mod lists;
 mod names;
 mod origins;
+mod patterns;
 mod policy;
 mod policy_file;
 mod resolved;
@@ -21,11 +23,13 @@ pub mod topics;
 mod variables;
 
 pub use archive::{ArchiveConfig, Database, Secret};
+pub use breaker::Breaker;
 pub use changes::Reload;
 pub use file::MAX_FILE_BYTES;
 pub use kafka::Property;
 pub use names::Names;
 pub use origins::{Forbidden, Origins};
+pub use patterns::Patterns;
 pub use policy::{Policies, Policy};
 pub use resolved::{Config, Guarantee};
 pub use table::{Table, Tier};

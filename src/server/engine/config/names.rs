@@ -33,6 +33,16 @@ impl Names {
         format!("{}_pauses", self.prefix)
     }
 
+    /// Where the records of pauses and breakers wait. It is also its group and its transactional id.
+    pub fn held(&self) -> String {
+        format!("{}_held", self.prefix)
+    }
+
+    /// Where routers tell each other their counts for the breakers.
+    pub fn breakers(&self) -> String {
+        format!("{}_breakers", self.prefix)
+    }
+
     /// Where routers note applications' likely mistakes.
     pub fn suspects(&self) -> String {
         format!("{}_suspects", self.prefix)
@@ -67,15 +77,16 @@ impl Names {
         topic.strip_prefix(before)?.strip_suffix(&after[PLACEHOLDER.len()..])
     }
 
-    /// Whether `topic` is named like a tier, a dead-letter topic, or one of the pauses, the suspects or the timers.
+    /// Whether `topic` is named like a tier, a dead-letter topic, or another of the router's topics.
     pub fn is_own(&self, topic: &str) -> bool {
         self.origin_of(topic).is_some() || topic == self.dead_letter_pattern || self.is_fixed(topic)
     }
 
     /// Whether it is one of those that the prefix alone names.
     pub fn is_fixed(&self, topic: &str) -> bool {
-        matches!(self.suffix(topic), Some("dlq" | "pauses" | "suspects" | "timers" | "timers_state"))
-            || self.tier_of(topic).is_some()
+        const SUFFIXES: [&str; 7] =
+            ["dlq", "pauses", "held", "breakers", "suspects", "timers", "timers_state"];
+        self.suffix(topic).is_some_and(|suffix| SUFFIXES.contains(&suffix)) || self.tier_of(topic).is_some()
     }
 
     /// The names of the routers that would own `topic`, if it is named like one of their topics.

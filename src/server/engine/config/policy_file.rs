@@ -1,12 +1,12 @@
 //! `[[policy]]` as typed, and the checks that refuse a contradictory or impossible one.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use globset::GlobSetBuilder;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::breaker::BreakerSection;
 use super::names::PLACEHOLDER;
 use super::policy::{Delays, GROUP, Policies, Policy};
 use super::text::{FileText, LONG_TIME, Number, Text};
@@ -21,6 +21,8 @@ const MAX_RETRIES: u64 = 10_000;
 #[serde(deny_unknown_fields, expecting = "a [[policy]] section")]
 pub(super) struct PolicySection {
     origin: Text,
+    group: Option<Spanned<Vec<Text>>>,
+    exception: Option<Spanned<Vec<Text>>>,
     delays: Option<Spanned<Vec<Text>>>,
     backoff: Option<Backoff>,
     retries: Option<Number<i64>>,
@@ -28,6 +30,7 @@ pub(super) struct PolicySection {
     max_age: Option<Text>,
     max_rate: Option<Number<f64>>,
     return_to: Option<Text>,
+    breaker: Option<BreakerSection>,
 }
 
 #[derive(Deserialize)]
@@ -81,16 +84,36 @@ impl PolicyReader<'_> {
         };
         let max_age =
             section.max_age.as_ref().map(|text| self.file_text.duration("max_age", text, LONG_TIME));
+        let retries = retries.unwrap_or(usual_retries);
+        let patterns =
+            |key, list: &Option<_>| list.as_ref().map(|it| self.file_text.patterns(key, it)).transpose();
+        let breaker = section.breaker.as_ref().map(|breaker| {
+            if retries == 0 {
+                let message =
+                    "a policy with retries = 0 has no retries for a breaker to judge by; remove `breaker`";
+                return Err(self.file_text.error(section.origin.span(), message));
+            }
+            self.file_text.breaker(breaker, (0..retries).map(|made| delays.after(made)), self.table)
+        });
         Ok(Policy {
             origin: origin.to_owned(),
+            group: patterns("group", &section.group)?,
+            exception: patterns("exception", &section.exception)?,
+            breaker: breaker.transpose()?,
             line: self.file_text.line(section.origin.span()),
             delays,
-            retries: retries.unwrap_or(usual_retries),
+            retries,
             jitter: self
-                .number("jitter", &section.jitter, 0.0..=1.0, "0.2 is up to 20% later")?
+                .file_text
+                .real("jitter", &section.jitter, 0.0..=1.0, "0.2 is up to 20% later")?
                 .unwrap_or(0.0),
             max_age: max_age.transpose()?,
-            max_rate: self.number("max_rate", &section.max_rate, 0.001..=1e6, "it is deliveries a second")?,
+            max_rate: self.file_text.real(
+                "max_rate",
+                &section.max_rate,
+                0.001..=1e6,
+                "it is deliveries a second",
+            )?,
             return_to: section.return_to.as_ref().map(|text| self.return_to(text)).transpose()?,
         })
     }
@@ -115,8 +138,10 @@ impl PolicyReader<'_> {
     /// Unless `retries` says otherwise, it ends with the first delay that reaches `max`.
     fn backoff(&self, backoff: &Backoff, retries: Option<u64>) -> Result<(Delays, u64), ConfigError> {
         let first = self.delay("first", &backoff.first, Duration::from_millis(1))?;
-        let factor =
-            self.number("factor", &backoff.factor, 1.0..=1000.0, "2 doubles each delay")?.unwrap_or(2.0);
+        let factor = self
+            .file_text
+            .real("factor", &backoff.factor, 1.0..=1000.0, "2 doubles each delay")?
+            .unwrap_or(2.0);
         let max = backoff.max.as_ref().map(|text| self.delay("max", text, first)).transpose()?;
         let delays = Delays::Backoff { first, factor, max: max.unwrap_or(self.max_delay) };
         let reaches_max = || (1..=MAX_RETRIES).find(|&count| Some(delays.after(count - 1)) == max);
@@ -140,23 +165,6 @@ impl PolicyReader<'_> {
             return Err(self.file_text.error(text.span(), message));
         }
         Ok(delay)
-    }
-
-    fn number(
-        &self,
-        key: &str,
-        number: &Option<Number<f64>>,
-        range: RangeInclusive<f64>,
-        meaning: &str,
-    ) -> Result<Option<f64>, ConfigError> {
-        match number {
-            Some(number) if !range.contains(&number.get_ref().0) => {
-                let message =
-                    format!("`{key}` takes a number from {} to {}; {meaning}", range.start(), range.end());
-                Err(self.file_text.error(number.span(), message))
-            }
-            _ => Ok(number.as_ref().map(|number| number.get_ref().0)),
-        }
     }
 
     fn return_to(&self, text: &Text) -> Result<String, ConfigError> {

@@ -98,6 +98,23 @@ impl FileText<'_> {
         }
     }
 
+    pub(super) fn real(
+        self,
+        key: &str,
+        number: &Option<Number<f64>>,
+        range: RangeInclusive<f64>,
+        meaning: &str,
+    ) -> Result<Option<f64>, ConfigError> {
+        match number {
+            Some(number) if !range.contains(&number.get_ref().0) => {
+                let message =
+                    format!("`{key}` takes a number from {} to {}; {meaning}", range.start(), range.end());
+                Err(self.error(number.span(), message))
+            }
+            _ => Ok(number.as_ref().map(|number| number.get_ref().0)),
+        }
+    }
+
     /// A duration that is one item of a list.
     pub(super) fn listed_duration(
         self,

@@ -24,6 +24,8 @@ const MAX_SETTINGS: usize = 100;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TopicDefaults {
     pub create: bool,
+    /// Whether held records wait in the held topic, if there is one.
+    pub held: bool,
     pub partitions: usize,
     /// Unless set: 3, or the number of brokers if that is less.
     pub replication: Option<usize>,
@@ -35,6 +37,7 @@ pub struct TopicDefaults {
 #[serde(deny_unknown_fields, expecting = "a [topics] section")]
 pub(super) struct TopicsSection {
     create: Option<Quotable<bool>>,
+    held: Option<Quotable<bool>>,
     partitions: Option<Number<i64>>,
     replication: Option<Number<i64>>,
     /// Read apart; listed so that a misspelt section finds it.
@@ -75,6 +78,7 @@ impl FileText<'_> {
         }
         Ok(TopicDefaults {
             create: section.create.as_ref().is_none_or(|create| create.0),
+            held: section.held.as_ref().is_none_or(|held| held.0),
             partitions: self.number("partitions", &section.partitions, 1..=10_000)?.unwrap_or(6),
             replication: self.number("replication", &section.replication, 1..=32)?,
             settings: read,

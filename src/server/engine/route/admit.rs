@@ -4,15 +4,28 @@ use super::request::{Request, read_origin, read_partition};
 use super::{Entry, Failure, RoutedRecord};
 use crate::protocol::headers::{Cause, Contract, HopNote, Name, foreign};
 use crate::protocol::record::Record;
+use crate::protocol::scope::Scope;
 use crate::protocol::time::Time;
 use crate::server::engine::catalog::{Catalog, Topic};
 use crate::server::engine::config::{Config, Tier};
+use crate::server::engine::holds::Holds;
 
 /// With the router's own, these stay within the 100,000 that a consumer on librdkafka can read.
 const MAX_HEADERS: usize = 99_980;
 
-/// Decides about a record that has reached a tier.
+/// Decides about a record that has reached a tier, as if every breaker were closed.
 pub fn admit(record: &Record, entry: Entry, config: &Config, catalog: &Catalog, now: Time) -> RoutedRecord {
+    admit_under(&Holds::default(), record, entry, config, catalog, now)
+}
+
+pub fn admit_under(
+    holds: &Holds,
+    record: &Record,
+    entry: Entry,
+    config: &Config,
+    catalog: &Catalog,
+    now: Time,
+) -> RoutedRecord {
     // A hop has been judged, perhaps by a release that knew fewer frameworks. A dead letter may be as it came.
     let is_hop =
         || matches!(Contract::of(record).read(Name::RetryHop, HopNote::parse), Ok(Some(note)) if !note.dead);
@@ -33,6 +46,7 @@ pub fn admit(record: &Record, entry: Entry, config: &Config, catalog: &Catalog, 
         note: HopNote::default(),
         cause: None,
         failure: None,
+        has_breaker: false,
         handed_over: (!headers.has(Name::RetryHop)).then_some(entry.time),
         passed_at: None,
     };
@@ -82,13 +96,21 @@ pub fn admit(record: &Record, entry: Entry, config: &Config, catalog: &Catalog, 
     if let Some(Err(why)) = allowed {
         return dead(record.clone(), Cause::ForbiddenOrigin, &format!("{} {why}.", origin.name));
     }
-    let request = match note.and_then(|note| Request::read(&headers, note, origin, entry.time, config)) {
+    let mut request = match note.and_then(|note| Request::read(&headers, note, origin, entry.time, config)) {
         Ok(request) => request,
         Err(detail) => return dead(record.clone(), Cause::Malformed, &detail),
     };
 
+    let has_breaker = request.policy.breaker.is_some() && (request.is_failure() || request.retry_count > 0);
+    request.excused = has_breaker
+        && request.is_failure()
+        && !holds.breakers.is_empty()
+        && holds.holding(&Scope::new(origin.name, headers.group().as_deref()), now).is_some();
+
     let judged = request.judge(entry, config, catalog, now);
-    let counted = judged.is_ok() && request.is_failure();
+    // A retry always has a count, so that it can be told from a first failure when it comes back.
+    let is_free = request.retry_count > 0 && (request.excused || judged.as_ref().is_ok_and(|note| note.last));
+    let counted = judged.is_ok() && request.is_failure() && !is_free;
     let retry_count = request.retry_count + u64::from(counted);
     let mut record = headers.tidy(|name| match name {
         Name::RetryHop | Name::DeadLetterCause | Name::DeadLetterDetail | Name::DeadLetterTime => true,
@@ -110,7 +132,8 @@ pub fn admit(record: &Record, entry: Entry, config: &Config, catalog: &Catalog, 
         record.push_header(Name::FirstFailureTime.with(itoa::Buffer::new().format(entry.time.0)));
     }
     let nearly_exhausted = counted && retry_count * 5 >= request.policy.retries * 4;
-    let failure = request.is_failure().then_some(Failure { nearly_exhausted });
+    let failure =
+        request.is_failure().then_some(Failure { nearly_exhausted, first: request.retry_count == 0 });
     match judged {
         Ok(mut note) => {
             // Writing it to the same partition again would put it behind all that waits there.
@@ -128,11 +151,14 @@ pub fn admit(record: &Record, entry: Entry, config: &Config, catalog: &Catalog, 
                     .try_into()
                     .unwrap_or(u32::MAX),
                 failure,
+                has_breaker,
                 expires_at: request.expires_at,
                 ..routed(record)
             }
         }
-        Err((cause, detail)) => RoutedRecord { retry_count, failure, ..dead(record, cause, &detail) },
+        Err((cause, detail)) => {
+            RoutedRecord { retry_count, failure, has_breaker, ..dead(record, cause, &detail) }
+        }
     }
 }
 

@@ -4,7 +4,9 @@
 //! it, [`RoutedRecord::next_step`] says where it goes: to its origin, another tier or a dead-letter topic.
 
 mod admit;
+mod destinations;
 mod entry;
+mod holding;
 mod redrive;
 mod request;
 mod routed;
@@ -13,9 +15,10 @@ mod step;
 mod tests;
 mod throttles;
 
-pub use admit::admit;
+pub use admit::{admit, admit_under};
+pub use destinations::{Closed, Destinations, Move, Step};
 pub use entry::Entry;
+pub use holding::HeldTopic;
 pub use redrive::RedriveOptions;
 pub use routed::{Failure, RoutedRecord};
-pub use step::{Closed, Destinations, Move, Step};
-pub use throttles::Throttles;
+pub use throttles::{Throttles, limiter_of};

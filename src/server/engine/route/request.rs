@@ -27,6 +27,8 @@ pub(super) struct Request<'a> {
     /// Read only where `max_age` needs it.
     first_failure: Option<Time>,
     pub return_to: Option<String>,
+    /// It is a failure that an open breaker excuses, so it gets the same retry again.
+    pub excused: bool,
 }
 
 impl<'a> Request<'a> {
@@ -39,7 +41,7 @@ impl<'a> Request<'a> {
     ) -> Result<Request<'a>, String> {
         read_partition(headers)?;
         let retry_count = headers.read(Name::RetryCount, value::count)?.unwrap_or(0);
-        let policy = config.policies.of(origin.name);
+        let policy = config.policies.of(origin.name, headers.record);
         // A note stands whatever `max_delay` has become.
         let timing = match note {
             Some(note) => Timing::Hop(HopNote { dead: false, ..note }),
@@ -54,6 +56,7 @@ impl<'a> Request<'a> {
             expires_at: headers.read(Name::ExpiresAt, value::time)?,
             first_failure: if ages { headers.read(Name::FirstFailureTime, value::time)? } else { None },
             return_to: read_return_topic(headers, origin.name, policy)?,
+            excused: false,
         })
     }
 
@@ -79,30 +82,30 @@ impl<'a> Request<'a> {
         let note = match self.timing {
             Timing::Hop(note) => note,
             Timing::Scheduled(due) => HopNote::due_at(due.max(earliest)),
-            Timing::Failure(own_delay) => HopNote::due_at(self.retry_time(own_delay, entry)?.max(earliest)),
+            Timing::Failure(own_delay) => {
+                let refusal = no_retry(self.policy, self.retry_count, self.first_failure, entry.time);
+                match (refusal.filter(|_| !self.excused), &self.policy.breaker) {
+                    (None, _) => HopNote::due_at(self.retry_time(own_delay, entry).max(earliest)),
+                    (Some(refusal), None) => return Err(refusal),
+                    // It may be one of the first failures of an outage that the breaker has yet to see.
+                    (Some(refusal), Some(breaker)) => {
+                        let due = entry.time + breaker.grace.max(own_delay.unwrap_or_default());
+                        self.unexpired(due).map_err(|_| refusal)?;
+                        HopNote { last: true, ..HopNote::due_at(due) }
+                    }
+                }
+            }
         };
         self.unexpired(note.due)?;
         Ok(note)
     }
 
-    fn retry_time(&self, own_delay: Option<Duration>, entry: Entry) -> Result<Time, (Cause, String)> {
-        let (policy, made) = (self.policy, self.retry_count);
-        let Some(delay) = policy.delay(made) else {
-            let detail =
-                format!("The record failed with retry_count {made}, and its limit is {}.", policy.retries);
-            return Err((Cause::Exhausted, detail));
-        };
-        if let Some((first, max_age)) = self.first_failure.zip(policy.max_age)
-            && entry.time.since(first) > max_age
-        {
-            let detail =
-                format!("The record first failed at {first}, and max_age is {}.", whole_units(max_age));
-            return Err((Cause::Expired, detail));
-        }
-        let delay = own_delay.unwrap_or(delay);
+    fn retry_time(&self, own_delay: Option<Duration>, entry: Entry) -> Time {
+        let (policy, made) = (self.policy, self.retry_count.saturating_sub(self.excused.into()));
+        let delay = own_delay.unwrap_or_else(|| policy.delays.after(made));
         let jittered = entry.time + delay + delay.mul_f64(policy.jitter * entry.jitter_fraction());
         // Chance alone must not make a dead letter.
-        Ok(if self.unexpired(jittered + JITTER_MARGIN).is_ok() { jittered } else { entry.time + delay })
+        if self.unexpired(jittered + JITTER_MARGIN).is_ok() { jittered } else { entry.time + delay }
     }
 
     fn unexpired(&self, delivery: Time) -> Result<(), (Cause, String)> {
@@ -111,6 +114,24 @@ impl<'a> Request<'a> {
             _ => Ok(()),
         }
     }
+}
+
+/// Why the policy gives no retry to a record that `failed` after `made` retries, if it gives none.
+pub(super) fn no_retry(
+    policy: &Policy,
+    made: u64,
+    first_failure: Option<Time>,
+    failed: Time,
+) -> Option<(Cause, String)> {
+    if made >= policy.retries {
+        let detail =
+            format!("The record failed with retry_count {made}, and its limit is {}.", policy.retries);
+        return Some((Cause::Exhausted, detail));
+    }
+    let (first, max_age) =
+        first_failure.zip(policy.max_age).filter(|&(first, age)| failed.since(first) > age)?;
+    let detail = format!("The record first failed at {first}, and max_age is {}.", whole_units(max_age));
+    Some((Cause::Expired, detail))
 }
 
 pub(super) fn expiry(expires_at: Time, delivery: Time) -> String {

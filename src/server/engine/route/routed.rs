@@ -30,6 +30,8 @@ pub struct RoutedRecord {
     pub cause: Option<Cause>,
     /// Set if an application has just handed it over as one.
     pub failure: Option<Failure>,
+    /// It is a failure or a retry, and its policy has a breaker.
+    pub has_breaker: bool,
     /// When an application wrote it, unless the router has written it since.
     pub handed_over: Option<Time>,
     /// When its origin's `max_rate` counted it.
@@ -40,6 +42,8 @@ pub struct RoutedRecord {
 pub struct Failure {
     /// The retry that it gets is at or past 80% of its limit.
     pub nearly_exhausted: bool,
+    /// It has had no retry.
+    pub first: bool,
 }
 
 impl RoutedRecord {

@@ -3,15 +3,17 @@
 
 use std::time::Duration;
 
-use super::request::{expiry, may_return_to};
+use super::destinations::{Closed, Destinations, Move, Step, overflows};
+use super::request::{expiry, may_return_to, no_retry};
 use super::routed::MISSING_GRACE;
-use super::throttles::{RateCheck, java_hash, limiter_of};
+use super::throttles::{Limited, RateCheck, java_hash, limiter_of};
 use super::{RoutedRecord, Throttles};
-use crate::protocol::headers::{Cause, Hold};
+use crate::protocol::headers::{Cause, Contract, Hold, Name, value};
 use crate::protocol::record::Record;
 use crate::protocol::time::Time;
-use crate::server::engine::catalog::{Catalog, Topic};
+use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::{Config, Tier};
+use crate::server::engine::holds::Holds;
 
 /// A hop no later than this is routed as if it were on time, so that records of one level all
 /// take the same path and stay in order.
@@ -19,76 +21,6 @@ const HOP_TOLERANCE: Duration = Duration::from_secs(1);
 /// A delivery that is tried again within this time is not counted again. Those of a longer run of
 /// aborted transactions are, or they would all arrive together.
 const PASS_LASTS: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Move {
-    Deliver,
-    Hop,
-    /// A hop in place of a write that could not be made.
-    Defer,
-    /// A hop to the partition that counts its origin's deliveries.
-    ToLimiter,
-    /// A hop on the way to a slot under `max_rate`.
-    Throttle,
-    /// A hop while its origin is paused.
-    Hold,
-    DeadLetter,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Step {
-    pub kind: Move,
-    pub topic: Topic,
-    pub partition: usize,
-    /// It can wait for a full batch without making its record late.
-    pub batched: bool,
-}
-
-/// Why a topic should not be written to now.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Closed {
-    /// It does not exist, or the router may not write to it.
-    Missing,
-    /// It does not answer.
-    Unavailable,
-    /// It has refused this very record.
-    Refused,
-}
-
-/// What routing needs to know about the topics it may write to.
-pub trait Destinations {
-    fn catalog(&self) -> &Catalog;
-    /// When the catalog was read.
-    fn catalog_time(&self) -> Time;
-    /// Whether `topic` can be tried, and if so which of its partitions can.
-    fn open(&self, topic: &str) -> Result<(&Topic, &[bool]), Closed>;
-    fn is_slow(&self, _topic: &str, _partition: usize) -> bool {
-        false
-    }
-    /// Whether to defer what a congested partition has no room for. If not, it waits where it is.
-    fn takes_overflow(&self) -> bool {
-        true
-    }
-    /// Whether a partition is slow, and has all that it may have for now.
-    fn is_congested(&self, _topic: &str, _partition: usize) -> bool {
-        false
-    }
-}
-
-/// For a writer that knows nothing else.
-impl Destinations for Catalog {
-    fn catalog(&self) -> &Catalog {
-        self
-    }
-
-    fn catalog_time(&self) -> Time {
-        Time::default()
-    }
-
-    fn open(&self, topic: &str) -> Result<(&Topic, &[bool]), Closed> {
-        self.get(topic).map(|(topic, facts)| (topic, &facts.writable[..])).ok_or(Closed::Missing)
-    }
-}
 
 impl RoutedRecord {
     /// The write to make for a record from `partition` of a tier that was to let go of it at
@@ -107,9 +39,11 @@ impl RoutedRecord {
         } else if let Some(step) = self.back_to_timers(config, destinations, now) {
             return Ok(step);
         }
-        if self.note.ready_at() <= now && self.is_paused(throttles) {
-            self.note.missing_since = None;
-            self.hold(Hold::Paused, now + config.table.pause_wait());
+        if self.note.ready_at() <= now {
+            self.end_grace(config, &throttles.holding.holds, now);
+            if let Some(step) = self.hold_if_needed(config, destinations, &mut throttles.holding, now) {
+                return Ok(step);
+            }
         }
         if self.note.ready_at() <= now {
             let goes_on = |step: &Step| !overflows(&step.topic, step.partition, destinations);
@@ -193,16 +127,26 @@ impl RoutedRecord {
         } else if let Some(expires_at) = self.expires_at.filter(|&at| now > at) {
             self.dead_letter(Cause::Expired, &expiry(expires_at, now), now);
         } else if let Some(Hold::Slot(interval)) = self.note.hold
-            && config.policies.of(origin).interval() != Some(interval)
+            && config.policies.of(origin, &self.record).interval() != Some(interval)
         {
             // The slot was booked at another rate, and may be hours too far off for this one.
             (self.note.hold, self.note.retry_at) = (None, None);
         }
     }
 
-    fn is_paused(&self, throttles: &Throttles) -> bool {
-        self.cause.is_none()
-            && self.origin.iter().chain(&self.return_to).any(|topic| throttles.paused.contains(topic))
+    /// Makes a dead letter of a failure that has no retry left, unless its breaker has opened meanwhile.
+    fn end_grace(&mut self, config: &Config, holds: &Holds, now: Time) {
+        if !std::mem::take(&mut self.note.last) || self.breaker_phase(holds, now).is_some() {
+            return;
+        }
+        let Some(policy) = self.origin.as_ref().map(|origin| config.policies.of(origin, &self.record)) else {
+            return;
+        };
+        let first_failure =
+            Contract::of(&self.record).read(Name::FirstFailureTime, value::time).ok().flatten();
+        if let Some((cause, detail)) = no_retry(policy, self.retry_count, first_failure, now) {
+            self.dead_letter(cause, &detail, now);
+        }
     }
 
     /// Puts the way to the limiter in place of a delivery that `max_rate` has yet to count, or
@@ -217,7 +161,8 @@ impl RoutedRecord {
     ) -> Option<Step> {
         let counted = self.passed_at.is_some_and(|at| now.since(at) <= PASS_LASTS);
         let uncounted = self.origin.as_ref().filter(|_| step.kind == Move::Deliver && !counted);
-        let Some((origin, interval)) = uncounted.and_then(|o| Some((o, config.policies.of(o).interval()?)))
+        let policy = uncounted.map(|origin| (origin, config.policies.of(origin, &self.record)));
+        let Some((origin, policy, interval)) = policy.and_then(|(o, it)| Some((o, it, it.interval()?)))
         else {
             return Some(step);
         };
@@ -229,7 +174,13 @@ impl RoutedRecord {
             return Some(limiter);
         }
         let has_slot = self.note.hold == Some(Hold::Slot(interval));
-        match throttles.check_rate(origin, interval, has_slot, self.expires_at, now) {
+        match throttles.check_rate(
+            Limited::new(origin, policy, &self.record),
+            interval,
+            has_slot,
+            self.expires_at,
+            now,
+        ) {
             RateCheck::Pass => {
                 self.passed_at = Some(now);
                 return Some(step);
@@ -307,7 +258,7 @@ impl RoutedRecord {
         destinations: &impl Destinations,
     ) -> Result<Step, Closed> {
         let kind = match self.note.hold {
-            Some(Hold::Paused) => Move::Hold,
+            Some(Hold::Paused | Hold::Queued(_)) => Move::Hold,
             Some(Hold::Slot(_)) => Move::Throttle,
             None if self.note.deferrals > 0 => Move::Defer,
             None => Move::Hop,
@@ -322,10 +273,6 @@ impl RoutedRecord {
         }
         Err(closed)
     }
-}
-
-fn overflows(topic: &str, partition: usize, destinations: &impl Destinations) -> bool {
-    destinations.is_congested(topic, partition) && destinations.takes_overflow()
 }
 
 /// To the first partition that takes writes, counting on from `wanted`, and that has room if any has.

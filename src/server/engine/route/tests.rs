@@ -1,12 +1,14 @@
 mod frameworks;
+mod holds;
 mod policies;
 
 use std::cell::RefCell;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::*;
 use crate::protocol::headers::Cause;
-use crate::protocol::record::Record;
+use crate::protocol::record::{Fetched, Record};
 use crate::protocol::time::Time;
 use crate::server::engine::catalog::{Catalog, Topic, TopicFacts};
 use crate::server::engine::config::{Config, Tier};
@@ -64,9 +66,17 @@ impl Cluster {
         Cluster::with(&["orders", "refunds", "orders.dlq", "retry_dlq"])
     }
 
+    /// In the topic of the pauses.
+    fn store(&self, key: &str, value: &str) {
+        let record = Record::new(Some(key.as_bytes()), Some(value.as_bytes()), 0);
+        let holds = &mut self.throttles.borrow_mut().holding.holds;
+        Arc::make_mut(holds).read(&Fetched { offset: 0, timestamp: None, record });
+    }
+
     fn admit(&self, record: &Record, tier: Tier, time: Time) -> RoutedRecord {
         // Partition 0 is the limiter of `orders`.
-        admit(record, Entry { tier, partition: 1, offset: 0, time }, &self.config, &self.catalog, time)
+        let entry = Entry { tier, partition: 1, offset: 0, time };
+        admit_under(&self.throttles.borrow().holding.holds, record, entry, &self.config, &self.catalog, time)
     }
 
     fn step(&self, routed: &mut RoutedRecord, planned: Time, now: Time) -> Step {

@@ -1,4 +1,4 @@
-//! What keeps a due record from its origin on purpose: a pause, or the origin's `max_rate`.
+//! What keeps a due record from its origin on purpose: a pause or a breaker (`holding`), or its `max_rate`.
 //!
 //! Every record of a rate-limited origin passes through one partition of the entry tier, its rate-limit
 //! partition, so one router's limiter counts for all. A record that finds no room books a later time
@@ -7,11 +7,14 @@
 
 use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
+use super::holding::Holding;
+use crate::protocol::headers::Contract;
+use crate::protocol::record::Record;
 use crate::protocol::time::Time;
 use crate::server::engine::catalog::Topic;
-use crate::server::engine::config::Config;
+use crate::server::engine::config::{Config, Policy};
 
 /// This much time's worth of records may pass at once.
 const BURST: Duration = Duration::from_millis(100);
@@ -20,8 +23,26 @@ const CATCH_UP: Duration = Duration::from_millis(400);
 
 #[derive(Debug, Default)]
 pub struct Throttles {
-    pub paused: HashSet<Topic>,
-    limiters: HashMap<Topic, Limiter>,
+    pub holding: Holding,
+    limiters: HashMap<Limited, Limiter>,
+}
+
+/// The records that one `max_rate` counts together: an origin's, as far as their policy tells them apart.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Limited {
+    origin: Topic,
+    group: Option<String>,
+    exceptions: Option<Vec<String>>,
+}
+
+impl Limited {
+    pub(super) fn new(origin: &Topic, policy: &Policy, record: &Record) -> Limited {
+        Limited {
+            origin: origin.clone(),
+            group: policy.group.as_ref().and_then(|_| Some(Contract::of(record).group()?.into_owned())),
+            exceptions: policy.exception.as_ref().map(|patterns| patterns.written.clone()),
+        }
+    }
 }
 
 /// Times are since the epoch, finer than [`Time`] because an interval may be under a millisecond.
@@ -44,7 +65,7 @@ pub(super) enum RateCheck {
 }
 
 /// Modulo the entry tier's partitions, an origin's rate-limit partition.
-pub(super) fn limiter_of(origin: &str) -> usize {
+pub fn limiter_of(origin: &str) -> usize {
     java_hash(origin.as_bytes())
 }
 
@@ -56,13 +77,13 @@ pub(super) fn java_hash(key: &[u8]) -> usize {
 impl Throttles {
     pub(super) fn check_rate(
         &mut self,
-        origin: &Topic,
+        limited: Limited,
         interval: Duration,
         has_slot: bool,
         expires_at: Option<Time>,
         now: Time,
     ) -> RateCheck {
-        let limiter = self.limiters.entry(origin.clone()).or_default();
+        let limiter = self.limiters.entry(limited).or_default();
         if limiter.interval != interval || now < limiter.checked_at {
             *limiter = Limiter { interval, ..Limiter::default() };
         }
@@ -85,8 +106,9 @@ impl Throttles {
 
     /// Records give up the slots that they booked at another rate, so those are free again.
     pub fn forget_changed_limiters(&mut self, config: &Config) {
-        self.limiters
-            .retain(|origin, limiter| config.policies.of(origin).interval() == Some(limiter.interval));
+        self.limiters.retain(|limited, limiter| {
+            config.policies.for_origin(&limited.origin).any(|it| it.interval() == Some(limiter.interval))
+        });
     }
 
     pub fn forget_idle_limiters(&mut self, now: Time) {
@@ -104,13 +126,12 @@ mod tests {
     /// Has `count` records fall due together. `reach` says when one that sets out for the limiter gets
     /// there. Returns how many pass in each second, and how often the limiter was asked.
     fn flood(count: usize, rate: u32, mut reach: impl FnMut(i64) -> i64) -> (Vec<u32>, usize) {
-        let (mut throttles, origin, interval) =
-            (Throttles::default(), Topic::from("orders"), Duration::from_secs(1) / rate);
+        let (mut throttles, interval) = (Throttles::default(), Duration::from_secs(1) / rate);
         let mut coming: BinaryHeap<_> = (0..count).map(|_| Reverse((reach(0), false))).collect();
         let (mut seconds, mut asked) = (Vec::new(), 0);
         while let Some(Reverse((now, has_slot))) = coming.pop() {
             asked += 1;
-            match throttles.check_rate(&origin, interval, has_slot, None, Time(now)) {
+            match throttles.check_rate(Limited::default(), interval, has_slot, None, Time(now)) {
                 RateCheck::Pass => {
                     seconds.resize(now as usize / 1000 + 1, 0);
                     seconds[now as usize / 1000] += 1;

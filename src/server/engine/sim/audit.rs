@@ -24,6 +24,8 @@ pub struct Promises {
     pub late_by_at_most: Option<Duration>,
     /// That holds only for what falls due after the slow origin's first record has arrived.
     pub once_slowness_is_seen: bool,
+    /// Then the shop judges where each record ends, and with what count.
+    pub failures_come_back: bool,
 }
 
 struct Account {
@@ -121,6 +123,9 @@ impl Audit {
         account.arrivals += 1;
         require!(account.withdrawn != Some(true), "timer {id} fired although it was withdrawn");
         require!(account.arrivals == 1 || !self.promises.once, "record {id} was duplicated");
+        if self.promises.failures_come_back {
+            return Ok(());
+        }
         let (order, cause) = (&account.order, header(record, "dead_letter_cause"));
         require!(
             cause == order.cause,
@@ -159,13 +164,13 @@ impl Audit {
         let covered = |offset: &i64| {
             *offset < checkpoint.offset || checkpoint.finished.iter().any(|run| run.contains(offset))
         };
-        let mut offsets = log.records.iter().map(|record| record.offset).filter(covered);
+        let before = log.commit.as_ref().map_or(0, |commit| commit.offset);
+        let mut offsets = log.from(before).iter().map(|record| record.offset).filter(covered);
         let skipped = offsets.find(|&offset| !self.passed_on.contains(&(source, offset)));
         require!(
             skipped.is_none() && checkpoint.offset <= log.end,
             "{source:?} was committed past {skipped:?}"
         );
-        let before = log.commit.as_ref().map_or(0, |commit| commit.offset);
         require!(
             checkpoint.offset >= before,
             "the commit of {source:?} fell from {before} to {}",

@@ -25,6 +25,7 @@ pub const SMALL_LIMIT: usize = 100;
 /// Listed, but the router may not write to it.
 pub const DENIED: &str = "denied";
 pub const MISSING: &str = "missing";
+pub const HELD: &str = "retry_held";
 pub const TIMERS: &str = "retry_timers";
 
 #[derive(Default)]
@@ -32,6 +33,12 @@ pub struct Log {
     pub records: Vec<Fetched>,
     pub end: i64,
     pub commit: Option<Commit>,
+}
+
+impl Log {
+    pub fn from(&self, offset: i64) -> &[Fetched] {
+        &self.records[self.records.partition_point(|record| record.offset < offset)..]
+    }
 }
 
 pub struct Broker {
@@ -67,7 +74,8 @@ impl Broker {
     }
 
     pub fn catalog(config: &Config, listed: impl Fn(&String) -> bool) -> Arc<Catalog> {
-        let others = [STEADY, FLAKY, SMALL, DENIED, "orders.dlq", "retry_dlq", TIMERS].map(str::to_owned);
+        let others =
+            [STEADY, FLAKY, SMALL, DENIED, "orders.dlq", "retry_dlq", TIMERS, HELD].map(str::to_owned);
         let facts = TopicFacts { writable: vec![true; PARTITIONS], ..TopicFacts::default() };
         Arc::new(
             config

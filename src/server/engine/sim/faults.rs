@@ -77,13 +77,6 @@ impl Scenario {
     }
 }
 
-impl Router {
-    fn set_paused(&mut self, paused: bool) {
-        self.core.handle_pauses(paused.then(|| STEADY.into()));
-        self.paused = paused;
-    }
-}
-
 impl World {
     pub fn inject_fault(&mut self, scenario: Scenario) {
         let router = self.rng.usize(..self.routers.len());
@@ -127,7 +120,10 @@ impl World {
                 self.routers[router].core.handle_config(config.into());
                 self.routers[router].reconfigured = true;
             }
-            11 => self.routers[router].set_paused(self.rng.bool()),
+            11 => {
+                let paused = self.rng.bool();
+                self.set_paused(router, paused);
+            }
             12..15 => {
                 let delay = self.rng.bool().then(|| Duration::from_millis(self.rng.u64(1..20_000)));
                 self.network.faults.insert(self.network.messages + self.rng.u64(1..20), delay);
@@ -162,7 +158,7 @@ impl World {
     pub fn heal(&mut self) {
         self.broker.down.clear();
         (self.broker.commits_fail, self.broker.slowness, self.healed) = (false, Duration::ZERO, true);
-        self.routers.iter_mut().for_each(|router| router.set_paused(false));
+        (0..self.routers.len()).for_each(|index| self.set_paused(index, false));
     }
 
     /// The next answer, a moment later, is whole again.

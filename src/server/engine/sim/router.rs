@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::audit::{Verdict, id_of};
-use super::broker::{STEADY, TIMERS};
+use super::broker::{HELD, STEADY, TIMERS};
 use super::world::{Connection, Producer, Router, Sabotage, Sent, World};
 use crate::kafka::state::{OVERDUE, SESSION_TIMEOUT, WRITE_TIMEOUT};
 use crate::protocol::headers::Contract;
@@ -139,7 +139,7 @@ impl World {
                 continue;
             }
             // As with librdkafka, the rest of a batch still comes after the core has asked for a pause.
-            let unread = &log.records[log.records.partition_point(|record| record.offset < cursor.next)..];
+            let unread = log.from(cursor.next);
             let batch = &unread[..unread.len().min(self.rng.usize(1..20))];
             for fetched in batch {
                 self.audit.read(&fetched.record, wall);
@@ -191,6 +191,7 @@ impl World {
                         return Err(format!("a correct application was suspected: {note:?}"));
                     }
                 }
+                Action::Breaker(request) => self.serve_breaker(index, request),
                 Action::Report(_) => {}
             }
         }
@@ -202,7 +203,7 @@ impl World {
         let (router, source, id) = (&self.routers[index], write.source, id_of(&write.record));
         self.audit.sent(write, self.clock(index).wall)?;
         let offset = router.core.offset_of(write.id).ok_or("a write is not pending")?;
-        let origin = self.broker.logs[&source].records.iter().find(|record| record.offset == offset);
+        let origin = self.broker.logs[&source].from(offset).first().filter(|record| record.offset == offset);
         if origin.map(|record| id_of(&record.record)) != Some(id) {
             Err(format!("{source:?} does not have record {id} at {offset}"))
         } else if !router.cursors.contains_key(&source) {
@@ -224,12 +225,13 @@ impl World {
         let Producer { generation, is_stuck, .. } = router.producer;
         let serve = move |world: &mut World| {
             let answer = world.broker.judge(&sent.write, &mut world.rng).filter(|_| !is_stuck);
+            let offset = world.next_offset(&sent.write);
             match answer {
                 Some(Ok(())) => world.store(sent, true)?,
                 None if !is_stuck && world.rng.bool() => world.store(sent, false)?,
                 _ => {}
             }
-            Ok(answer)
+            Ok(answer.map(|answer| answer.map(|()| offset)))
         };
         self.delay_next_request(self.broker.delay(write));
         self.request(
@@ -247,6 +249,11 @@ impl World {
         Ok(())
     }
 
+    /// Only those of the shop's topic matter.
+    pub fn next_offset(&self, write: &Write) -> i64 {
+        self.shop.logs[write.partition].len() as i64
+    }
+
     pub fn store(&mut self, Sent { write, offset }: Sent, acknowledged: bool) -> Verdict {
         if acknowledged {
             self.audit.passed_on(write.source, offset);
@@ -254,7 +261,13 @@ impl World {
         match self.config.names.tier_of(&write.topic) {
             Some(tier) => self.append(TierPartition { tier, partition: write.partition }, write.record),
             None if *write.topic == *TIMERS => self.append_timer(write.record),
-            None => self.audit.arrived(&write.topic, &write.record, self.now)?,
+            None if *write.topic == *HELD => self.append_held(write.record),
+            None => {
+                self.audit.arrived(&write.topic, &write.record, self.now)?;
+                if self.audit.promises.failures_come_back {
+                    self.shop.take(&write.topic, write.partition, write.record, self.now);
+                }
+            }
         }
         Ok(())
     }

@@ -9,8 +9,9 @@ use fastrand::Rng;
 use super::audit::{Audit, Verdict};
 use super::broker::{Broker, DENIED, PARTITIONS};
 use super::faults::Scenario;
+use super::shop::Shop;
 use super::workload;
-use super::world::{Network, Sabotage, Timers, World};
+use super::world::{Held, Network, Sabotage, Timers, World};
 use crate::protocol::ledger::Commit;
 use crate::protocol::time::Time;
 use crate::server::engine::config::{Config, Guarantee};
@@ -54,27 +55,11 @@ impl World {
         }
         let mut audit = Audit::default();
         audit.promises = scenario.promises();
-        let mut world = World {
-            config: Arc::new(config),
-            generations: broker.logs.keys().map(|&source| (source, 0)).collect(),
-            now: Time(START),
-            routers: Vec::new(),
-            timers: Timers::default(),
-            events: BTreeMap::new(),
-            scheduled: 0,
-            network: Network::default(),
-            healed: false,
-            sabotage,
-            rng,
-            broker,
-            audit,
-        };
+        config.topics.held = seed.is_multiple_of(2);
+        let mut world = World::empty(config, broker, audit, sabotage, rng);
         // Each router has to see slowness for itself, and the audit knows only when the first has.
         let routers = if world.broker.slowness.is_zero() || all_faults { world.rng.usize(1..=3) } else { 1 };
-        (0..routers).for_each(|index| world.restart(index, 0));
-        for source in world.generations.keys().copied().collect::<Vec<_>>() {
-            world.reassign(source, 0);
-        }
+        world.start_routers(routers);
         for _ in 0..records {
             // Whole seconds make bursts.
             let at = world.rng.u64(0..WRITING_MS);
@@ -101,28 +86,72 @@ impl World {
         world
     }
 
+    /// It has no workload and no faults.
+    pub fn with_three_routers(seed: u64, config: Config) -> World {
+        let (mut broker, mut audit) = (Broker::new(&config), Audit::default());
+        broker.logs.values_mut().for_each(|log| log.commit = Some(Commit::default()));
+        audit.promises.once = config.guarantee == Guarantee::ExactlyOnce;
+        let mut world = World::empty(config, broker, audit, Sabotage::None, Rng::with_seed(seed));
+        world.start_routers(3);
+        world
+    }
+
+    fn empty(config: Config, broker: Broker, audit: Audit, sabotage: Sabotage, rng: Rng) -> World {
+        World {
+            held: Held { is_used: config.topics.held, ..Held::default() },
+            config: Arc::new(config),
+            generations: broker.logs.keys().map(|&source| (source, 0)).collect(),
+            now: Time(START),
+            routers: Vec::new(),
+            timers: Timers::default(),
+            holds: Arc::default(),
+            shop: Shop::default(),
+            events: BTreeMap::new(),
+            scheduled: 0,
+            network: Network::default(),
+            healed: false,
+            sabotage,
+            rng,
+            broker,
+            audit,
+        }
+    }
+
+    fn start_routers(&mut self, routers: usize) {
+        (0..routers).for_each(|index| self.restart(index, 0));
+        for source in self.generations.keys().copied().collect::<Vec<_>>() {
+            self.reassign(source, 0);
+        }
+    }
+
+    /// Goes on to the next moment at which anything happens.
+    pub fn turn(&mut self) -> Verdict {
+        let next_event =
+            self.events.first_key_value().map_or(self.now + Duration::from_secs(1), |(&(at, _), _)| at);
+        self.now = self.routers.iter().map(|router| router.wake).fold(next_event, Time::min);
+        while let Some(event) = self.events.first_entry().filter(|event| event.key().0 <= self.now) {
+            event.remove()(self)?;
+        }
+        for index in 0..self.routers.len() {
+            if self.routers[index].wake <= self.now {
+                self.drive(index)?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn run(&mut self) -> Verdict {
         while !(self.events.is_empty()
             && self.broker.is_drained()
             && (0..self.routers.len()).all(|it| self.is_ready(it)))
         {
-            let next_event =
-                self.events.first_key_value().map_or(self.now + Duration::from_secs(1), |(&(at, _), _)| at);
-            self.now = self.routers.iter().map(|router| router.wake).fold(next_event, Time::min);
             if self.now > Time(START) + Duration::from_millis(FAULTS_MS + SETTLING_MS) {
                 self.audit.close()?;
                 return Err(
                     "the routers did not drain the tiers and get ready after the faults had healed".into()
                 );
             }
-            while let Some(event) = self.events.first_entry().filter(|event| event.key().0 <= self.now) {
-                event.remove()(self)?;
-            }
-            for index in 0..self.routers.len() {
-                if self.routers[index].wake <= self.now {
-                    self.drive(index)?;
-                }
-            }
+            self.turn()?;
         }
         self.audit
             .close()

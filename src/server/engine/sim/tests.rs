@@ -9,7 +9,7 @@ use super::world::{Sabotage, World};
 
 const RECORDS: usize = 100;
 
-fn seeds(all: Range<u64>) -> Range<u64> {
+pub fn seeds(all: Range<u64>) -> Range<u64> {
     std::env::var("SIM_SEED").map_or(all, |seed| {
         let seed = seed.parse().expect("SIM_SEED is a number");
         seed..seed + 1

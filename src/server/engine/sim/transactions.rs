@@ -113,7 +113,9 @@ impl World {
             ])),
             Request::SendOffsets if forbidden => Err(RequestError::new(ErrorClass::Forbidden, "forbidden")),
             Request::Write => {
-                let answers = writes.iter().map(|sent| self.broker.judge(&sent.write, &mut self.rng));
+                let answers = writes.iter().map(|Sent { write, .. }| {
+                    Some(self.broker.judge(write, &mut self.rng)?.map(|()| self.next_offset(write)))
+                });
                 let Some(answers) = answers.collect::<Option<Vec<_>>>() else { return Ok(None) };
                 Ok(Answer::Written(
                     answers.into_iter().zip(writes.iter().map(|it| self.broker.delay(&it.write))).collect(),

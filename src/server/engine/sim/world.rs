@@ -8,11 +8,16 @@ use fastrand::Rng;
 
 use super::audit::{Audit, Verdict};
 use super::broker::Broker;
+use super::shop::Shop;
 use crate::kafka::state::{Bootstrap, ProducerHealth};
+use crate::protocol::ledger::Commit;
 use crate::protocol::record::{Fetched, Record};
 use crate::protocol::time::{Now, Tick, Time};
 use crate::protocol::timer_state::Position;
 use crate::server::engine::config::{Config, Tier};
+use crate::server::engine::held::HeldLog;
+use crate::server::engine::holds::Holds;
+use crate::server::engine::route::HeldTopic;
 use crate::server::engine::suspects::Suspects;
 use crate::server::engine::tier::{Core, TierPartition, Write};
 use crate::server::engine::timers::TimerIndex;
@@ -55,6 +60,10 @@ pub struct World {
     pub generations: BTreeMap<TierPartition, u64>,
     pub audit: Audit,
     pub timers: Timers,
+    /// What the topic of the pauses has.
+    pub holds: Arc<Holds>,
+    pub held: Held,
+    pub shop: Shop,
     /// There will be no more faults.
     pub healed: bool,
     pub events: BTreeMap<(Time, u64), Event>,
@@ -178,6 +187,18 @@ pub struct Timers {
     pub armed: BTreeMap<usize, (usize, Time)>,
 }
 
+#[derive(Default)]
+pub struct Held {
+    pub is_used: bool,
+    pub log: Vec<Fetched>,
+    pub commit: Option<Commit>,
+    /// `None` until the commit is read again.
+    pub leader: Option<HeldLog>,
+    /// Its next round is not committed.
+    pub crashes: bool,
+    pub awake: bool,
+}
+
 impl World {
     pub fn clock(&self, router: usize) -> Now {
         let tick = Tick(Duration::from_millis(self.now.0.unsigned_abs()));
@@ -222,7 +243,7 @@ impl World {
             self.routers.get(index).map(|old| (old.life, old.grants.keys().copied().collect::<Vec<_>>()));
         let (life, granted) = old.unwrap_or_default();
         granted.into_iter().for_each(|source| self.give_away(index, source, within_ms));
-        let router = Router {
+        let mut router = Router {
             core: Core::new(self.config.clone()),
             suspects: Suspects::default(),
             life: life + 1,
@@ -243,6 +264,9 @@ impl World {
             reconfigured: false,
             paused: false,
         };
+        router.core.handle_holds(self.holds.clone());
+        router.core.handle_held_topic(if self.held.is_used { HeldTopic::InUse } else { HeldTopic::Unused });
+        self.held.crashes |= index == 0 && self.held.awake;
         self.routers.splice(index..self.routers.len().min(index + 1), [router]);
         self.give_catalog(index);
     }

@@ -4,6 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use crate::kafka::state::{Commits, GroupAction, ProducerKind};
 use crate::protocol::record::Record;
+use crate::server::engine::breaker::Request;
 use crate::server::engine::catalog::Topic;
 use crate::server::engine::config::Tier;
 use crate::server::engine::route::{RoutedRecord, Step};
@@ -40,6 +41,7 @@ pub enum Action {
     Pause(TierPartition),
     /// Go on reading, from this offset.
     Resume(TierPartition, i64),
+    Breaker(Request),
     Report(Report),
 }
 

@@ -12,9 +12,11 @@ use super::window::Buffered;
 use super::{Action, Report, TierPartition, Write};
 use crate::kafka::state::{LateRequests, Membership, ProducerKind, RequestId};
 use crate::protocol::time::{Now, Tick, Time};
-use crate::server::engine::catalog::{Catalog, Topic};
+use crate::server::engine::breaker::{Decider, Tally};
+use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::{Config, Guarantee, Tier};
-use crate::server::engine::route::{Step, Throttles};
+use crate::server::engine::holds::Holds;
+use crate::server::engine::route::{HeldTopic, Step, Throttles};
 
 /// How long every catalog must lack a tier's topic before it counts as deleted.
 const DELETION_DOUBT: Duration = Duration::from_secs(3);
@@ -53,6 +55,10 @@ pub struct Core {
     pub(super) partitions: BTreeMap<TierPartition, Partition>,
     pub(super) topics: Topics,
     pub(super) throttles: Throttles,
+    pub(super) tally: Tally,
+    /// When the tally may next be published.
+    pub(super) next_notes: Tick,
+    pub(super) decider: Decider,
     pub(super) pending: Slab<PendingWrite>,
     pub(super) transactions: Transactions,
     /// The most of a tier's delay that a hop has spent on arrival: the longest entry delay so far.
@@ -117,6 +123,9 @@ impl Core {
             partitions: BTreeMap::new(),
             topics: Topics::default(),
             throttles: Throttles::default(),
+            tally: Tally::default(),
+            next_notes: Tick::default(),
+            decider: Decider::default(),
             pending: Slab::new(),
             transactions: Transactions::default(),
             memory_used: 0,
@@ -153,9 +162,20 @@ impl Core {
         self.throttles.forget_idle_limiters(now.wall);
     }
 
-    /// These are all the origins that are paused.
-    pub fn handle_pauses(&mut self, paused: impl IntoIterator<Item = Topic>) {
-        self.throttles.paused = paused.into_iter().collect();
+    pub fn handle_holds(&mut self, holds: Arc<Holds>) {
+        let holding = &mut self.throttles.holding;
+        holding.permits.retain(|scope, _| holds.breakers.get(scope) == holding.holds.breakers.get(scope));
+        holding.holds = holds;
+    }
+
+    /// Without metadata, its group's commit could not say which records have left it.
+    pub fn handle_held_topic(&mut self, topic: HeldTopic) {
+        let takes_metadata = self.tiers.values().all(|state| state.group.takes_metadata());
+        self.throttles.holding.topic = if takes_metadata { topic } else { HeldTopic::Unused };
+    }
+
+    pub fn catalog_and_holds(&self) -> (Arc<Catalog>, Arc<Holds>) {
+        (self.topics.catalog().clone(), self.throttles.holding.holds.clone())
     }
 
     /// Gives up every partition, and closes every consumer.
@@ -178,7 +198,7 @@ impl Core {
         self.serve_wanted_tiers(now.tick);
         let release = self.release_due(now);
         let resume = self.resume_due(now.wall);
-        let groups = self.advance_groups(now.tick);
+        let groups = self.advance_groups(now.tick).into_iter().chain(self.advance_breakers(now));
         let wall = release.into_iter().chain(resume).map(|time| time.since(now.wall));
         wall.chain(groups.map(|tick| tick.since(now.tick))).min().unwrap_or(Duration::MAX)
     }

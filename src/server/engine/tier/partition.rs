@@ -21,6 +21,8 @@ pub struct Partition {
     pub assigned: Time,
     /// The offset of the last record that this assignment has read.
     pub last_read: Option<i64>,
+    /// Its failures below this offset have been counted for their breakers.
+    pub counted: i64,
     pub rewind: Option<Rewind>,
     /// When it last met a batch that it cannot read, if it has not got past that.
     pub damaged: Option<Time>,
@@ -57,6 +59,7 @@ impl Partition {
             slow_claims: BTreeMap::new(),
             assigned,
             last_read: None,
+            counted: 0,
             rewind: None,
             damaged: None,
             dirty: false,

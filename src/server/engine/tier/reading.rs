@@ -16,7 +16,7 @@ use crate::protocol::ledger::Checkpoint;
 use crate::protocol::record::Fetched;
 use crate::protocol::time::Time;
 use crate::server::engine::config::Tier;
-use crate::server::engine::route::{Entry, admit};
+use crate::server::engine::route::{Entry, admit_under};
 
 /// How long before it could be needed a record is fetched. It covers a hop that was a second
 /// late, and a fetch that has to wait for another.
@@ -62,7 +62,12 @@ impl Core {
             Some(_) if partition.window.contains(fetched.offset) => {}
             Some(span) => {
                 let catalog = self.topics.catalog();
-                let routed = admit(&fetched.record, entry, &self.config, catalog, now);
+                let holds = &self.throttles.holding.holds;
+                let routed = admit_under(holds, &fetched.record, entry, &self.config, catalog, now);
+                if routed.has_breaker && fetched.offset >= partition.counted {
+                    partition.counted = fetched.offset + 1;
+                    self.tally.count_failure(&routed, partition.assigned, holds, now);
+                }
                 self.catalog_wanted |= routed.destination().is_some_and(|origin| {
                     catalog
                         .get(origin)

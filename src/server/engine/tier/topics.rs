@@ -37,7 +37,7 @@ struct Backoff {
 }
 
 impl Topics {
-    pub fn catalog(&self) -> &Catalog {
+    pub fn catalog(&self) -> &Arc<Catalog> {
         &self.catalog
     }
 

@@ -23,11 +23,13 @@ impl Core {
         self.pending.get(id).map(|write| write.buffered.offset())
     }
 
+    /// Takes the offset that a write got, or its error.
+    ///
     /// A write in a transaction is answered when that ends, and so must say how long it `took` by itself.
     pub fn handle_written(
         &mut self,
         id: usize,
-        outcome: Result<(), ErrorClass>,
+        outcome: Result<i64, ErrorClass>,
         took: Option<Duration>,
         now: Now,
     ) {
@@ -35,7 +37,7 @@ impl Core {
         let load = self.topics.loads.end(&write.step, write.buffered.cost);
         self.recall |= load.in_flight == 0 && load.aside > 0;
         match outcome {
-            Ok(()) => self.note_success(&write, took.unwrap_or(now.tick.since(write.sent)), now),
+            Ok(_) => self.note_success(&write, took.unwrap_or(now.tick.since(write.sent)), now),
             Err(failure) => self.note_failure(&mut write, failure, now),
         }
         let transactional = self.is_transactional();
@@ -56,8 +58,11 @@ impl Core {
             partition.ledger.finish(buffered.span.clone());
             partition.dirty |= !transactional;
         }
-        if outcome.is_ok() {
+        if let Ok(stored_at) = outcome {
             let (offset, routed) = (buffered.offset(), buffered.routed);
+            if routed.has_breaker && step.kind == Move::Deliver {
+                self.tally.count_return(&routed, &step, stored_at);
+            }
             if step.kind == Move::Defer {
                 self.note_put_off(source, routed.note.due, routed.note.ready_at(), now.wall);
             }

@@ -152,7 +152,7 @@ fn stamp(
     let stamp = |&(topic, partition)| {
         let sent = clock::wall();
         let stamped = writer.write_each(&[(topic, Some(partition), &Record::new(None, None, 0))]).remove(0).0;
-        Ok([sent, stamped.map_err(failed)?, clock::wall()])
+        Ok([sent, stamped.map_err(failed)?.time, clock::wall()])
     };
     let stamps = partitions.iter().map(stamp).collect();
     writer.abort().ok();

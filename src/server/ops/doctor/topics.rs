@@ -42,6 +42,11 @@ pub fn judge(config: &Config, facts: &Facts, findings: &mut Findings) {
             Role::Timers | Role::TimerState => {
                 (Error, "it does not exist or may not be seen, so no timer fires")
             }
+            Role::Breakers => (Error, "it does not exist or may not be seen, so no breaker opens"),
+            Role::Held => (
+                Note,
+                "it does not exist or may not be seen, so held records hop in the tiers, and are slower to flow again",
+            ),
             Role::Suspects => (
                 Note,
                 "it does not exist or may not be seen, so applications' mistakes show only in logs and metrics",
@@ -94,11 +99,15 @@ pub fn judge(config: &Config, facts: &Facts, findings: &mut Findings) {
             add("compaction", topic.forgets_timers());
         } else if *name == config.names.pauses() {
             add("compaction", topic.forgets_pauses());
-        } else if *name == config.names.suspects() {
-            // No record depends on it.
+        } else if *name == config.names.held() {
+            add("compaction", topic.compacted("held records"));
+            add("retention_time", topic.thin_retention(0));
+            add("retention_size", topic.limited_by_size());
+        } else if [config.names.suspects(), config.names.breakers()].contains(name) {
+            // No record depends on these.
             continue;
         } else if config.names.is_own(name) {
-            add("compaction", topic.compacted_dead_letters());
+            add("compaction", topic.compacted("dead letters"));
             add("retention_size", topic.limited_by_size());
             add("record_size", topic.too_small_for_dead_letters(tier_bytes));
         } else {
@@ -193,9 +202,9 @@ impl Topic<'_> {
         )
     }
 
-    fn compacted_dead_letters(&self) -> Verdict {
+    fn compacted(&self, records: &str) -> Verdict {
         self.setting(CLEANUP_POLICY)?;
-        let message = "it is compacted, so the router writes no dead letters to it";
+        let message = format!("it is compacted, so the router writes no {records} to it");
         Ok(fault_if(self.state.is_compacted(), Error, message, self.fix(CLEANUP_POLICY, "delete")))
     }
 

@@ -65,6 +65,11 @@ pub fn acls(config: &Config) -> Vec<Acl> {
         allow("run", "topic", origin, &write);
         allow("run", "topic", dead_letters, &[&write[..], if *made { create } else { &[] }].concat());
     }
+    // Optional: without a group's commits, its breaker goes by rates and by silence.
+    for policy in config.policies.listed.iter().filter(|policy| policy.breaker.is_some()) {
+        let groups = policy.group.as_ref().map_or(vec!["*".to_owned()], |it| it.written.clone());
+        groups.iter().for_each(|group| allow("run", "group", &Pattern::covering(group), &["Describe"]));
+    }
     for (_, dead_letters, _) in origins.iter().filter(|_| config.archive.named) {
         allow("run", "topic", dead_letters, &["Read"]);
     }

@@ -77,7 +77,7 @@ fn harm(config: &Config, wanted: &Wanted, key: &str, value: Option<&str>) -> Opt
     let number = value.and_then(|value| value.parse::<i64>().ok());
     let (waits, deletes) = (wanted.role.waits(), !wanted.role.is_compacted());
     match key {
-        _ if wanted.role == Role::Suspects => None,
+        _ if matches!(wanted.role, Role::Suspects | Role::Breakers) => None,
         RETENTION_MS | RETENTION_BYTES if waits && value.is_none() => {
             Some("so check that it keeps a waiting record for long enough")
         }
@@ -85,7 +85,10 @@ fn harm(config: &Config, wanted: &Wanted, key: &str, value: Option<&str>) -> Opt
             Some("which can delete a record too soon")
         }
         RETENTION_MS
-            if deletes && !waits && (0..millis(config.dead_letter_retention?)).contains(&number?) =>
+            if deletes
+                && !waits
+                && wanted.role != Role::Held
+                && (0..millis(config.dead_letter_retention?)).contains(&number?) =>
         {
             Some("which is less than `dead_letters.retention`")
         }

@@ -19,6 +19,8 @@ const LEAST_HEADER_ROOM: usize = 4096;
 const DEAD_LETTER_RETENTION: Duration = Duration::from_secs(7 * 86_400);
 /// With less, a dead letter can be gone before anyone has looked.
 const LEAST_DEAD_LETTER_RETENTION: Duration = Duration::from_secs(86_400);
+/// Routers read each other's notes as they are written, and never again.
+const BREAKER_NOTES_RETENTION: Duration = Duration::from_secs(3600);
 /// How long every router can be away before a tier loses a record, at the least.
 const LEAST_TIER_RETENTION: Duration = Duration::from_secs(7 * 86_400);
 
@@ -30,6 +32,8 @@ pub enum Role {
     Pauses,
     Timers,
     TimerState,
+    Breakers,
+    Held,
     Suspects,
     /// Has its origin's partition count and replication.
     DeadLetters {
@@ -124,7 +128,17 @@ pub(super) fn wanted_within(
             &[&compacted[..], &prompt].concat(),
         ));
     }
-    // Last, because a service that limits the number of topics should refuse this one first.
+    if config.policies.have_a_breaker() {
+        let notes = [(RETENTION_MS, millis(BREAKER_NOTES_RETENTION))];
+        all.push(topic(config, names.breakers(), Role::Breakers, single, &notes));
+    }
+    // These are last, because a service that limits the number of topics should refuse them first.
+    if config.topics.held {
+        let retention = tier_retention_ms(config, config.table.entry);
+        let settings = [(RETENTION_MS, retention), (MAX_MESSAGE_BYTES, sizes.tier as i64)];
+        let least_retention_ms = config.table.entry.least_retention_ms();
+        all.push(Wanted { least_retention_ms, ..topic(config, names.held(), Role::Held, single, &settings) });
+    }
     let notes = [(RETENTION_MS, millis(LEAST_DEAD_LETTER_RETENTION))];
     all.push(topic(config, names.suspects(), Role::Suspects, single, &notes));
     all

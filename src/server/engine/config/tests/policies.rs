@@ -24,6 +24,14 @@ fn a_contradictory_or_impossible_policy_is_refused_with_its_line() {
         ("return_to = \"{origin}\"", 5, "another topic's name"),
         ("return_to = \"{topic}.retry\"", 5, "another topic's name"),
         ("return_to = \"{origin}.dlq\"", 5, "never origins"),
+        ("group = \"\"", 5, "leave it out to match any"),
+        ("group = [\"a\", \" \"]", 5, "1 to 255 bytes"),
+        ("exception = \"[Error\"", 5, "`exception`: unclosed character class"),
+        ("breaker = \"yes\"", 5, "true, false, or a table"),
+        ("breaker = { share = 20 }", 5, "0.2 is a fifth"),
+        ("breaker = { max_hold = \"6\" }", 5, "has no unit"),
+        ("breaker = { maxhold = \"6h\" }", 5, "`max_hold`"),
+        ("retries = 0\nbreaker = true", 4, "remove `breaker`"),
         ("max_rait = 1", 5, "`max_rate`"),
         ("[[policy]]\norigin = \"a, b\"", 6, "neither a topic name nor a glob"),
         ("[[policy]]\nretries = 1", 5, "missing field `origin`"),
@@ -79,5 +87,46 @@ fn names_that_no_origin_can_have_get_a_warning() {
         let file = format!("levels = [\"5s\"]\norigins = [{origins}]\n[[policy]]\norigin = {keys}");
         let found: String = parse(&file).unwrap().warnings().iter().map(ToString::to_string).collect();
         assert!(found.contains(says) && found.is_empty() == says.is_empty(), "{file}: {found}");
+    }
+}
+
+#[test]
+fn a_policy_is_hidden_only_by_one_that_takes_all_its_groups_and_failures() {
+    for (earlier, later, hidden) in [
+        ("", "group = 'billing'", true),
+        ("group = 'bill*'", "group = 'billing, bill-*'\nexception = 'Timeout'", true),
+        ("exception = ['a', 'b']", "exception = 'b'", true),
+        ("group = 'billing'", "", false),
+        ("group = '*'", "", false),
+        ("group = 'bill?'", "group = 'bill*'", false),
+        ("group = 'billing'", "group = 'billing, mail'", false),
+        ("exception = 'Timeout'", "group = 'billing'", false),
+    ] {
+        for origin in ["orders", "ord*"] {
+            let policies = [earlier, later].map(|keys| format!("[[policy]]\norigin = '{origin}'\n{keys}\n"));
+            let warnings = parse(&format!("levels = '5s'\norigins = 'orders'\n{}", policies.concat()))
+                .unwrap()
+                .warnings();
+            assert_eq!(warnings.len(), usize::from(hidden), "{origin}: {earlier}; {later}");
+        }
+    }
+}
+
+#[test]
+fn a_breaker_is_a_flag_or_a_table_however_it_is_written() {
+    let max_hold = |keys: &str| {
+        let config = parse(&format!("{LEAST}[[policy]]\norigin = 'orders'\n{keys}")).unwrap();
+        config.policies.listed[0].breaker.as_ref().map(|breaker| breaker.max_hold.as_secs() / 3600)
+    };
+    for (keys, hours) in [
+        ("breaker = true", Some(6)),
+        ("breaker = 'true'", Some(6)),
+        ("breaker = {}", Some(6)),
+        ("breaker.max_hold = '1h'", Some(1)),
+        ("[policy.breaker]\nmax_hold = '2h'\nsample = '50'", Some(2)),
+        ("breaker = false", None),
+        ("breaker = '${UNSET:-false}'", None),
+    ] {
+        assert_eq!(max_hold(keys), hours, "{keys}");
     }
 }

@@ -140,13 +140,13 @@ fn a_group_cannot_steer_a_record_to_a_topic_that_is_no_origin() {
 #[test]
 fn a_pause_of_hours_uses_no_retry_and_ends_within_two_minutes() {
     let cluster = Cluster::usual();
-    cluster.throttles.borrow_mut().paused.insert("orders".into());
+    cluster.store("orders", "{}");
     let held = cluster.follow(failure(&[]), ENTRY, T0, 61);
     assert_eq!((&*held.topic, held.ms), ("retry_2m", 5000 + 7_200_000));
     assert_eq!(cluster.arrival(&[("origin_topic", "refunds")]).ms, 5000);
     assert_eq!(cluster.arrival(&[("retryable", "false")]).dead().1, "rejected");
 
-    cluster.throttles.borrow_mut().paused.clear();
+    cluster.throttles.take();
     let (resumed, arrived) = (held.ms, cluster.go_on(held));
     assert_eq!((arrived.ms - resumed, arrived.record), (120_000, cluster.arrival(&[]).record));
 }
@@ -154,7 +154,7 @@ fn a_pause_of_hours_uses_no_retry_and_ends_within_two_minutes() {
 #[test]
 fn one_groups_return_topic_can_be_paused_alone() {
     let cluster = with_policy("return_to = \"{origin}.{group}.retry\"");
-    cluster.throttles.borrow_mut().paused.insert("orders.billing.retry".into());
+    cluster.store("orders.billing.retry", "{}");
     assert_eq!(cluster.follow(failure(&[("origin_group", "billing")]), ENTRY, T0, 9).topic, "retry_2m");
     assert_eq!(cluster.arrival(&[]).topic, "orders");
 }

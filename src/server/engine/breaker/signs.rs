@@ -1,0 +1,102 @@
+//! Tells an outage from poison and from chance.
+//!
+//! It is an outage if, from some moment until now, nearly all retries came back and first failures were a good
+//! share of the new records. Counts and commits arrive at different times. Wherever it is not sure that a retry
+//! or a record belongs to that stretch, the doubt counts against an outage.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::progress::{Progress, Totals};
+use crate::protocol::time::Tick;
+use crate::server::engine::config::Breaker;
+
+/// It is longer than counts take to arrive.
+pub const SAMPLE_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_SAMPLES: usize = 1200;
+
+#[derive(Clone, Copy)]
+struct Sample {
+    at: Tick,
+    totals: Totals,
+    /// What the group had consumed, without the retries that came back. It trails while commits do.
+    fresh: f64,
+    /// When the last first failure was counted.
+    last_first: Tick,
+}
+
+pub struct Signs {
+    /// Never empty. One is kept only if it differs from the one before.
+    samples: VecDeque<Sample>,
+    next_sample: Tick,
+    seen: bool,
+}
+
+pub fn is_nearly_all(back: u64, retries: u64, breaker: &Breaker) -> bool {
+    retries >= breaker.sample && back as f64 >= 0.9 * retries as f64
+}
+
+impl Sample {
+    fn new(totals: Totals, last_first: Tick, at: Tick) -> Sample {
+        Sample { at, totals, fresh: totals.consumed as f64 - totals.back as f64, last_first }
+    }
+}
+
+impl Signs {
+    pub fn new(totals: Totals, now: Tick) -> Signs {
+        Signs { samples: [Sample::new(totals, now, now)].into(), next_sample: now, seen: false }
+    }
+
+    /// Keeps what it knows of first failures, and wants a new sample of retries.
+    pub fn forget_retries(&mut self, totals: Totals) {
+        for Sample { totals: old, .. } in &mut self.samples {
+            *old = Totals { first: old.first, consumed: old.consumed, ..totals };
+        }
+        self.seen = false;
+    }
+
+    /// It must see an outage twice in a row, because a retry's failure can be heard of before its return.
+    pub fn show_an_outage(&mut self, progress: &Progress, breaker: &Breaker, now: Tick) -> bool {
+        if now < self.next_sample {
+            return false;
+        }
+        self.next_sample = now + SAMPLE_INTERVAL;
+        let (totals, last) = (progress.totals, self.samples[self.samples.len() - 1]);
+        if totals != last.totals {
+            let last_first = if totals.first > last.totals.first { now } else { last.last_first };
+            self.samples.push_back(Sample::new(totals, last_first, now));
+        }
+        if self.samples.len() > MAX_SAMPLES {
+            self.samples.pop_front();
+        }
+        let has_commits = progress.has_commits(now);
+        let until = if has_commits { progress.known_until() } else { Some(now) };
+        let known = until.map_or(0, |until| self.samples.partition_point(|sample| sample.at <= until));
+        let sees =
+            (0..known.saturating_sub(1)).any(|from| self.is_outage(from, known - 1, has_commits, breaker));
+        std::mem::replace(&mut self.seen, sees) && sees
+    }
+
+    /// Commits cover all that happened up to the sample `known`.
+    fn is_outage(&self, from: usize, known: usize, has_commits: bool, breaker: &Breaker) -> bool {
+        let [before, start, next, known, last] =
+            [from.saturating_sub(1), from, from + 1, known, self.samples.len() - 1]
+                .map(|at| &self.samples[at]);
+        let of_retries = |back: u64, retries: u64| {
+            is_nearly_all(back - start.totals.back, retries - before.totals.tried, breaker)
+        };
+        // The second is for a group that is far behind, and has yet to try most of what was returned.
+        let come_back = of_retries(last.totals.back, last.totals.returned)
+            || has_commits && of_retries(known.totals.back, last.totals.tried);
+
+        let first = (known.totals.first - start.totals.first) as f64;
+        // Each first failure was consumed, so commits that show far less are not these consumers'.
+        let many_fail = if has_commits && (last.totals.consumed - start.totals.consumed) as f64 >= first / 2.0
+        {
+            first >= breaker.share * (last.fresh - start.fresh)
+        } else {
+            first >= breaker.min_rate * (known.last_first.since(next.at) + SAMPLE_INTERVAL).as_secs_f64()
+        };
+        come_back && first >= breaker.sample as f64 && many_fail
+    }
+}
