@@ -67,8 +67,16 @@ impl BenchCluster {
 impl Topics<'_> {
     /// With `LogAppendTime` and the cluster's default replication.
     pub fn create(&mut self, suffix: &str, partitions: i32) -> String {
+        self.create_keeping(suffix, partitions, 604_800_000)
+    }
+
+    pub fn create_keeping(&mut self, suffix: &str, partitions: i32, retention_ms: u64) -> String {
         let name = format!("{}{suffix}", self.prefix);
-        self.kafka.create(&name, partitions, &[("retention.ms", "604800000"), ("cleanup.policy", "delete")]);
+        self.kafka.create(
+            &name,
+            partitions,
+            &[("retention.ms", &retention_ms.to_string()), ("cleanup.policy", "delete")],
+        );
         self.made.push(name.clone());
         name
     }

@@ -4,6 +4,7 @@
 mod archive;
 mod cluster;
 mod consumers;
+mod held;
 mod plain;
 mod plot;
 mod report;

@@ -103,6 +103,15 @@ pub fn print(rows: &[Row]) {
     table(rows.iter().filter(|row| has(row, "takeover_s")), &timers);
     let renewals = [("renewed/s", "written_per_s"), ("false firings", "false_firings")];
     table(rows.iter().filter(|row| has(row, "false_firings")), &renewals);
+    let held = [
+        ("peak MiB holding", "holding_mib~"),
+        ("peak MiB", "peak_mib~"),
+        ("first record s", "first_s~"),
+        ("released/s", "released_per_s"),
+    ];
+    table(rows.iter().filter(|row| has(row, "first_s")), &[&held[..], &faults].concat());
+    let hold = [("held MB", "held_mb"), ("written MB", "written_mb"), ("writes/record", "writes_per_record")];
+    table(rows.iter().filter(|row| has(row, "written_mb")), &[&hold[..], &faults].concat());
     let idle = [
         ("% of a core", "cpu_percent~"),
         ("fetches/s per tier and broker", "fetches_per_s"),

@@ -38,6 +38,8 @@ pub fn run(cluster: &BenchCluster, workload: &Workload) -> Sample {
         Shape::Archive { count } => crate::archive::run(cluster, workload, count),
         Shape::Timers { count } => run().with_timers().live_timers(count),
         Shape::Renewals { rate } => run().with_timers().renewals(rate),
+        Shape::Held { count } => run().held(count),
+        Shape::LongHold { count, .. } => run().long_hold(count),
         Shape::Fastest => unreachable!("it becomes a steady workload once its rate is found"),
     }
 }
@@ -60,6 +62,12 @@ impl<'a> Run<'a> {
             levels.iter().map(|level| topics.create(&format!("_{level}"), workload.partitions)).collect();
         topics.create("_dlq", 1);
         topics.create("_pauses", 1);
+        match workload.shape {
+            Shape::LongHold { held_topic: false, .. } => {}
+            // A record stays for a quarter of the retention at most, which brings its hour to the table's scale.
+            Shape::LongHold { .. } => drop(topics.create_keeping("_held", 1, 4 * 30 * workload.table[0])),
+            _ => drop(topics.create("_held", 1)),
+        }
         let guarantee = if workload.exactly_once { "exactly-once" } else { "at-least-once" };
         // The defaults, but for librdkafka's statistics, which count the bytes fetched.
         let text = format!(

@@ -56,6 +56,15 @@ pub enum Shape {
     Renewals {
         rate: u32,
     },
+    /// All paused, and then resumed.
+    Held {
+        count: usize,
+    },
+    /// A pause of six hours, at the scale at which the table's one level is two minutes.
+    LongHold {
+        count: usize,
+        held_topic: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,6 +143,9 @@ impl Workload {
             Shape::Archive { count } => format!("archive {count}"),
             Shape::Timers { count } => format!("timers {count}"),
             Shape::Renewals { rate } => format!("renewals {rate}"),
+            Shape::Held { count } => format!("held {count}"),
+            Shape::LongHold { held_topic: true, .. } => "long hold".to_owned(),
+            Shape::LongHold { .. } => "long hold without the held topic".to_owned(),
         };
         format!("{subject} {shape}{}", self.label)
     }
@@ -184,6 +196,15 @@ fn renewals(rate: u32, seconds: u64) -> Workload {
     }
 }
 
+fn held(count: usize) -> Workload {
+    Workload { table: SHIPPED_TABLE, ..Workload::new(Subject::Router, Shape::Held { count }) }
+}
+
+fn long_hold(count: usize, held_topic: bool, seconds: u64) -> Workload {
+    let workload = Workload::new(Subject::Router, Shape::LongHold { count, held_topic });
+    Workload { table: &[1000], size: 1000, measured: Duration::from_secs(seconds), once: true, ..workload }
+}
+
 fn idle(seconds: u64) -> Workload {
     Workload {
         table: SHIPPED_TABLE,
@@ -231,6 +252,10 @@ pub fn all() -> Vec<Workload> {
         wide(&waiting(1_000_000)),
         Workload { once: true, ..waiting(10_000_000) },
         idle(10),
+        held(100_000),
+        held(1_000_000),
+        long_hold(2000, true, 183),
+        long_hold(2000, false, 183),
         archive(100_000),
         archive(1_000_000),
         timers(1_000_000),
@@ -260,6 +285,8 @@ pub fn smoke() -> Vec<Workload> {
         backlog(Router, 1000),
         waiting(1000),
         idle(2),
+        held(2000),
+        long_hold(100, true, 2),
         archive(1000),
         timers(1000),
         renewals(100, 1),

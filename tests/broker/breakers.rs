@@ -73,7 +73,7 @@ impl Shop {
     }
 
     fn breaker(&self) -> Value {
-        self.deployment.json(&["status"])["breakers"][0].take()
+        self.deployment.json(&["status"])["breakers"][0].clone()
     }
 
     fn retries(&self) -> Vec<(i64, bool)> {
@@ -169,7 +169,7 @@ fn matrix_it_stays_open_through_a_restart_and_while_the_consumers_are_stopped() 
     router.stop();
     let (router, returned) =
         (shop.deployment.start(), shop.deployment.kafka.read(&shop.deployment.origin).len());
-    router.await_metric("breaker{", &[&shop.payments, EXCEPTION, "\"open\""], |open| open == 1.0);
+    router.await_metric("breaker", &[&shop.payments, EXCEPTION, "\"open\""], |open| open == 1.0);
     // That is three times what would count as success without commits.
     sleep_until(now_ms() + 15_000);
     assert_eq!([&shop.breaker()["state"], &shop.breaker()["since"]], [&opened["state"], &opened["since"]]);

@@ -58,7 +58,13 @@ impl Election {
             self.group.advance(clock::tick(), || Progress::of(false, self.unconfirmed));
             while let Some(action) = self.group.poll_action() {
                 changed |= self.note(&action);
+                let assigns = matches!(action, GroupAction::Assign(_));
                 self.consumer.execute(action)?;
+                self.group
+                    .owned()
+                    .iter()
+                    .filter(|_| assigns)
+                    .for_each(|of| self.consumer.pause(of.partition));
             }
             match self.consumer.poll_group().or_else(|| self.consumer.poll_records()) {
                 None => break,

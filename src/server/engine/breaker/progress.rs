@@ -54,6 +54,8 @@ pub struct Progress {
     lacking_since: Option<Tick>,
     /// When the last answer was asked for.
     asked: Option<Tick>,
+    /// The offsets that it showed beyond the commits.
+    lag: u64,
 }
 
 #[derive(Default)]
@@ -102,12 +104,14 @@ impl Progress {
         let lacks = read.iter().all(|it| it.commit.is_none());
         self.lacking_since = lacks.then(|| self.lacking_since.unwrap_or(asked));
         let asked_before = self.asked.replace(asked).unwrap_or_default();
+        self.lag = 0;
         for PartitionOffsets { topic, partition: number, commit, log } in read {
             // Failures that came before the first answer show where the group was by then.
             let start = self.starts.get(&number).copied().filter(|_| topic == origin);
             let partition = self.partitions.entry((topic, number)).or_default();
             let (before, commit) = (partition.commit, commit.or(partition.commit).unwrap_or(log.start));
             partition.commit = Some(commit);
+            self.lag += (log.end - commit).max(0).unsigned_abs();
             self.totals.consumed += (commit - before.or(start).unwrap_or(commit)).max(0).unsigned_abs();
             while let Some((returned, _)) = partition.untried.pop_front_if(|(it, _)| it.offset < commit) {
                 self.totals.tried = self.totals.tried.saturating_add(returned.records);
@@ -144,6 +148,11 @@ impl Progress {
         let moving =
             self.partitions.values().filter(|it| it.commit.is_some() && asked < it.still_since + STOPPED);
         Some(moving.map(|partition| partition.known).fold(asked, Tick::min))
+    }
+
+    /// When the lag was last read, and what it was.
+    pub fn lag(&self) -> Option<(Tick, u64)> {
+        Some((self.asked?, self.lag))
     }
 
     /// The topics that retries have been returned to, or that have been asked about.

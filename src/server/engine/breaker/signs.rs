@@ -25,6 +25,16 @@ struct Sample {
     last_first: Tick,
 }
 
+/// How it judges what the group has consumed.
+#[derive(Clone, Copy, PartialEq)]
+enum Basis {
+    Commits,
+    /// It need not wait for a commit if so many fail that even all these records beyond the commits leave a good share.
+    Log(u64),
+    /// There are no commits.
+    Rate,
+}
+
 pub struct Signs {
     /// Never empty. One is kept only if it differs from the one before.
     samples: VecDeque<Sample>,
@@ -69,16 +79,22 @@ impl Signs {
         if self.samples.len() > MAX_SAMPLES {
             self.samples.pop_front();
         }
-        let has_commits = progress.has_commits(now);
-        let until = if has_commits { progress.known_until() } else { Some(now) };
-        let known = until.map_or(0, |until| self.samples.partition_point(|sample| sample.at <= until));
-        let sees =
-            (0..known.saturating_sub(1)).any(|from| self.is_outage(from, known - 1, has_commits, breaker));
+        let bases = match progress.has_commits(now) {
+            true => [
+                progress.known_until().map(|until| (until, Basis::Commits)),
+                progress.lag().map(|(at, lag)| (at, Basis::Log(lag))),
+            ],
+            false => [Some((now, Basis::Rate)), None],
+        };
+        let sees = bases.into_iter().flatten().any(|(until, basis)| {
+            let known = self.samples.partition_point(|sample| sample.at <= until).saturating_sub(1);
+            (0..known).any(|from| self.is_outage(from, known, basis, breaker))
+        });
         std::mem::replace(&mut self.seen, sees) && sees
     }
 
-    /// Commits cover all that happened up to the sample `known`.
-    fn is_outage(&self, from: usize, known: usize, has_commits: bool, breaker: &Breaker) -> bool {
+    /// The `basis` covers all that happened up to the sample `known`.
+    fn is_outage(&self, from: usize, known: usize, basis: Basis, breaker: &Breaker) -> bool {
         let [before, start, next, known, last] =
             [from.saturating_sub(1), from, from + 1, known, self.samples.len() - 1]
                 .map(|at| &self.samples[at]);
@@ -87,15 +103,20 @@ impl Signs {
         };
         // The second is for a group that is far behind, and has yet to try most of what was returned.
         let come_back = of_retries(last.totals.back, last.totals.returned)
-            || has_commits && of_retries(known.totals.back, last.totals.tried);
+            || basis == Basis::Commits && of_retries(known.totals.back, last.totals.tried);
 
         let first = (known.totals.first - start.totals.first) as f64;
-        // Each first failure was consumed, so commits that show far less are not these consumers'.
-        let many_fail = if has_commits && (last.totals.consumed - start.totals.consumed) as f64 >= first / 2.0
-        {
-            first >= breaker.share * (last.fresh - start.fresh)
-        } else {
-            first >= breaker.min_rate * (known.last_first.since(next.at) + SAMPLE_INTERVAL).as_secs_f64()
+        let lag = if let Basis::Log(lag) = basis { lag as f64 } else { 0.0 };
+        // Each first failure was consumed, so offsets that show far less are not these consumers'.
+        let are_theirs = (last.totals.consumed - start.totals.consumed) as f64 + lag >= first / 2.0;
+        let many_fail = match basis {
+            Basis::Commits | Basis::Log(_) if are_theirs => {
+                first >= breaker.share * (last.fresh - start.fresh + lag)
+            }
+            Basis::Log(_) => false,
+            _ => {
+                first >= breaker.min_rate * (known.last_first.since(next.at) + SAMPLE_INTERVAL).as_secs_f64()
+            }
         };
         come_back && first >= breaker.sample as f64 && many_fail
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::audit::Promises;
-use super::broker::{Broker, FLAKY, STEADY, TIMERS};
-use super::world::{Rebalance, Router, World};
+use super::broker::{Broker, FLAKY, TIMERS};
+use super::world::{Rebalance, World};
 use crate::kafka::state::WRITE_TIMEOUT;
 use crate::server::engine::config::Tier;
 
