@@ -123,4 +123,6 @@ fn the_chart_with_everything_switched_on_renders_a_valid_file() {
         [&json!("104857600"), &Value::Null]
     );
     assert_eq!([&report["policies"][0]["jitter"], &report["warnings"]], [&json!(0.2), &json!([])]);
+    let policy = &report["policies"][0];
+    assert_eq!([&policy["breaker"]["share"], &policy["exception"][1]], [&json!(0.5), &json!("i/o timeout")]);
 }

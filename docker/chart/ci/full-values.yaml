@@ -53,6 +53,9 @@ config:
       jitter: 0.2
       max_age: 1h
       max_rate: 1000000
+      group: billing
+      exception: [java.net.*, i/o timeout]
+      breaker: {share: 0.5, max_hold: 2h}
     - origin: orders
       delays: [5s, 5m]
       retries: 3

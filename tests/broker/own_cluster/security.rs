@@ -140,6 +140,38 @@ fn matrix_a_group_that_the_router_may_not_describe_is_not_reported_as_unknown() 
 }
 
 #[test]
+fn matrix_a_breaker_needs_no_acl_on_its_group_or_on_the_held_topics_group() {
+    const ORDERS: usize = 40;
+    let secured = SecuredCluster::up();
+    let deployment = secured.own.deployment("1s 2s").with_topics(3, &[]);
+    let policy = "[[policy]]\norigin = '*'\nbreaker.silence = '1s'";
+    secured.log_in(&deployment, "PLAIN", "run", PASSWORD, policy);
+    let mut acls = deployment.json(&["check"])["acls"].as_array().unwrap().clone();
+    acls.retain(|acl| acl["resource_type"] != "group");
+    acls.extend(["1s", "2s"].map(|level| {
+        json!({ "command": "run", "resource_type": "group", "pattern_type": "literal", "name": deployment.tier(level), "operations": ["Read"] })
+    }));
+    secured.own.administer(&json!({ "acls": acls }));
+    let router = deployment.start();
+    let (recovers, (paid, payments)) = (now_ms() + 20_000, std::sync::mpsc::channel());
+    let _application =
+        deployment.application("billing", move |_| now_ms() >= recovers && paid.send(()).is_ok());
+    deployment.writer.write(&deployment.origin, (0..ORDERS).map(Record::keyed));
+    router.await_log("a breaker is open");
+    router.await_log("a breaker has closed");
+    let mut count = 0;
+    wait_until("every payment", || {
+        count += payments.try_iter().count();
+        count == ORDERS
+    });
+    assert_eq!(
+        [&deployment.dead_letters, &deployment.held()].map(|topic| deployment.kafka.size(topic)),
+        [0, 0]
+    );
+    assert_eq!(router.get("/readyz").0, 200);
+}
+
+#[test]
 fn each_command_works_with_exactly_the_acls_that_check_lists() {
     let secured = SecuredCluster::up();
     for guarantee in ["", EXACTLY_ONCE] {
