@@ -358,6 +358,52 @@ tests:
               summary: Dead letters were deleted before they were archived.
               runbook: docs/operations.md#retryrouterarchivemissed
 
+  - name: one breaker opens, recovers and closes, and one with no group outlasts max_hold
+    interval: 1m
+    input_series:
+      - series: retry_router_breaker{job="r", instance="a", origin="orders", group="payments", exception="Timeout", state="open"}
+        values: _ 1x2 0x9
+      - series: retry_router_breaker{job="r", instance="b", origin="orders", group="payments", exception="Timeout", state="open"}
+        values: _ 1x2 0x9
+      - series: retry_router_breaker{job="r", instance="a", origin="orders", group="payments", exception="Timeout", state="recovering"}
+        values: _x4 1 0x8
+      - series: retry_router_breaker_opened_timestamp_seconds{job="r", instance="a", origin="orders", group="payments"}
+        values: _ 50x3 0x8
+      - series: retry_router_breaker{job="r", instance="a", origin="mail", exception="(none)", state="open"}
+        values: _x7 1x2 0x3
+      - series: retry_router_breaker{job="r", instance="a", origin="mail", exception="(none)", state="past_max_hold"}
+        values: _x10 1x2 0
+      - series: retry_router_breaker_opened_timestamp_seconds{job="r", instance="a", origin="mail"}
+        values: _x7 400x5 0
+    alert_rule_test:
+      - { eval_time: 0m, alertname: RetryRouterBreakerOpen }
+      - eval_time: 1m
+        alertname: RetryRouterBreakerOpen
+        exp_alerts: &payments
+          - exp_labels: { severity: warning, job: r, origin: orders, group: payments, exception: Timeout }
+            exp_annotations:
+              summary: The breaker of orders (group payments) is open since 1970-01-01 00:00:50 +0000 UTC, on Timeout.
+              runbook: docs/operations.md#retryrouterbreakeropen
+      - { eval_time: 4m, alertname: RetryRouterBreakerOpen, exp_alerts: *payments }
+      - { eval_time: 5m, alertname: RetryRouterBreakerOpen }
+      - eval_time: 8m
+        alertname: RetryRouterBreakerOpen
+        exp_alerts:
+          - exp_labels: { severity: warning, job: r, origin: mail, exception: (none) }
+            exp_annotations:
+              summary: The breaker of mail is open since 1970-01-01 00:06:40 +0000 UTC, on (none).
+              runbook: docs/operations.md#retryrouterbreakeropen
+      - { eval_time: 8m, alertname: RetryRouterBreakerPastMaxHold }
+      - { eval_time: 11m, alertname: RetryRouterBreakerOpen }
+      - eval_time: 11m
+        alertname: RetryRouterBreakerPastMaxHold
+        exp_alerts:
+          - exp_labels: { severity: critical, job: r, origin: mail }
+            exp_annotations:
+              summary: An outage of mail has outlasted max_hold, so its records use their retries.
+              runbook: docs/operations.md#retryrouterbreakerpastmaxhold
+      - { eval_time: 13m, alertname: RetryRouterBreakerPastMaxHold }
+
   - name: one router rejects its file until it is mended
     interval: 1m
     input_series:

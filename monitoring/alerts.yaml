@@ -62,6 +62,30 @@ groups:
           summary: At least {{ $value | printf "%.0f" }} records are overdue.
           runbook: docs/operations.md#retryroutermanyoverdue
 
+      # The value is the time at which it opened.
+      - alert: RetryRouterBreakerOpen
+        expr: |
+          (max by (job, origin, group, exception) (retry_router_breaker{state!="past_max_hold"}) == 1)
+            * on (job, origin, group) group_left ()
+          max by (job, origin, group) (retry_router_breaker_opened_timestamp_seconds)
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The breaker of {{ $labels.origin }}{{ with $labels.group }} (group {{ . }}){{ end }} is open
+            since {{ $value | humanizeTimestamp }}, on {{ $labels.exception }}.
+          runbook: docs/operations.md#retryrouterbreakeropen
+
+      - alert: RetryRouterBreakerPastMaxHold
+        expr: max by (job, origin, group) (retry_router_breaker{state="past_max_hold"}) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            An outage of {{ $labels.origin }}{{ with $labels.group }} (group {{ . }}){{ end }} has outlasted
+            max_hold, so its records use their retries.
+          runbook: docs/operations.md#retryrouterbreakerpastmaxhold
+
       - alert: RetryRouterLastRetries
         expr: |
           sum by (job, origin) (

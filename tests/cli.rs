@@ -65,7 +65,7 @@ fn check_lists_the_schedule_topics_and_acls_and_no_secret() {
         report["topics"].as_array().unwrap().iter().map(|topic| &topic["name"]).collect();
     assert_eq!(
         topics,
-        ["retry_5s", "retry_30s", "retry_dlq", "orders.dlq", "retry_pauses", "retry_suspects"]
+        ["retry_5s", "retry_30s", "retry_dlq", "orders.dlq", "retry_pauses", "retry_held", "retry_suspects"]
     );
     assert_eq!(report["topics"][0]["settings"]["min.insync.replicas"], "2");
     assert!(
@@ -92,6 +92,27 @@ fn check_prints_what_each_policy_does_and_a_warning_is_a_finding() {
     let report: Value = serde_json::from_str(&stdout).unwrap();
     assert_eq!((code, &report["warnings"][0]["line"]), (1, &json!(8)));
     assert_eq!(report["policies"][0]["schedule"][2]["total_ms"], 95_000);
+}
+
+#[test]
+fn check_shows_which_policy_wins() {
+    let file = format!(
+        "{LEAST}[[policy]]\norigin = 'orders'\nexception = 'ValidationException'\nretries = 0\n\
+         [[policy]]\norigin = 'orders'\ngroup = 'pay*'\nretries = 9\nbreaker = true\n"
+    );
+    for (group, reason, says) in [
+        ("payments", "shop.ValidationException: no amount", "the policy of line 4"),
+        ("payments", "java.net.SocketTimeoutException", "the policy of line 8"),
+        ("mail", "java.net.SocketTimeoutException", "matches no policy"),
+    ] {
+        let (code, stdout, _) =
+            run(&file, &["check", "--origin", "orders", "--group", group, "--exception", reason]);
+        assert!(code == 0 && stdout.contains(says), "{stdout}");
+    }
+    let (_, stdout, _) = run(&file, &["check", "--origin", "orders", "--group", "payments", "--json"]);
+    let report: Value = serde_json::from_str(&stdout).unwrap();
+    assert_eq!([&report["policy"]["line"], &report["schedule"][8]["retry"]], [8, 9]);
+    assert!(run(&file, &["check", "--origin", "users"]).2.contains("matches nothing in `origins`"));
 }
 
 #[test]

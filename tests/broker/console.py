@@ -77,6 +77,31 @@ def tiers(page):
     press(pauses, f"Resume {ORIGIN}")
     expect(pauses.get_by_role("button", name="Resume")).to_have_count(1)
 
+    press(page, "Pause an origin…")
+    dialog.get_by_label("Origin").fill(ORIGIN)
+    dialog.get_by_label("Only this group").fill("<i>mail</i>")
+    dialog.get_by_label("For", exact=True).fill("a while")
+    sign(dialog)
+    press(dialog, "Pause")
+    expect(dialog.get_by_role("alert")).to_contain_text("a while")
+    dialog.get_by_label("For", exact=True).fill("2h")
+    press(dialog, "Pause")
+    expect(pauses).to_contain_text("(group <i>mail</i>)")
+    hand_over("held", origin_group="<i>mail</i>")
+    expect(pauses).to_contain_text("1 held · ends in 2 h")
+    expect(page.locator("#totals")).to_contain_text("Held1")
+    press(pauses, f"Resume {ORIGIN} (group <i>mail</i>)")
+    expect(page.locator("#totals")).not_to_contain_text("Held")
+
+    breakers, dialog = page.get_by_role("region", name="Open breakers"), page.locator("#breaker-dialog")
+    expect(breakers).to_contain_text(f"{ORIGIN} (group payments)open")
+    expect(breakers).to_contain_text(f"{SPELT_OUT}Opened 1 h ago")
+    press(breakers, f"Close the breaker of {ORIGIN} (group payments)")
+    assert_fits(page)
+    sign(dialog, "all poison")
+    press(dialog, "Close the breaker")
+    expect(breakers).to_be_hidden()
+
 
 def dead_letters(page):
     rows, matches = page.locator("#letters tr"), page.locator("#matches")

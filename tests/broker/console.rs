@@ -67,9 +67,10 @@ fn the_console_finds_repairs_redrives_and_discards_dead_letters() {
 }
 
 #[test]
-fn the_console_shows_the_tiers_and_pauses_an_origin() {
-    let deployment = Deployment::new("500ms 1h").with_timers("");
+fn the_console_shows_the_tiers_pauses_an_origin_and_closes_a_breaker() {
+    let deployment = Deployment::new("500ms 1h").with_timers(PAYMENTS_BREAKER);
     let router = deployment.start();
+    deployment.open_breaker("payments", HOSTILE, 3_600_000);
     deployment.hand_over((0..4).map(|n| deployment.scheduled(n, 3 * 3_600_000)));
     deployment.set_timers((0..3).map(|n| deployment.timer(n, n, 3 * 3_600_000)));
 
@@ -78,7 +79,8 @@ fn the_console_shows_the_tiers_and_pauses_an_origin() {
     let paused = &deployment.json(&["status"])["paused"];
     assert_eq!(paused.as_array().unwrap().len(), 1);
     assert_eq!([&paused[0]["origin"], &paused[0]["by"]], [&deployment.topic("misspelt"), "on-call"]);
-    assert_eq!(ids(&deployment.kafka.read(&deployment.origin)), ["failing"]);
+    assert_eq!(ids(&deployment.delivered(2)), ["failing", "held"]);
+    router.await_log("all poison");
 }
 
 #[test]

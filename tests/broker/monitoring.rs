@@ -118,10 +118,15 @@ fn names(query: &str) -> (Vec<&str>, Vec<&str>) {
 fn the_dashboard_and_the_rules_find_their_data_in_a_real_scrape() {
     let deployment = Deployment::without_topics("500ms 1s").with_topics(1, &[("max.message.bytes", "10000")]);
     // Exactly-once adds the transactions to all the other metrics.
-    deployment.configure(&format!("{EXACTLY_ONCE}\ndead_letters.archive = \"sqlite:archive.db\""));
+    deployment.configure(&format!(
+        "{EXACTLY_ONCE}\ndead_letters.archive = \"sqlite:archive.db\"\n{PAYMENTS_BREAKER}"
+    ));
     let router = deployment.start();
+    deployment.open_breaker("payments", "java.io.IOException", 3_600_000);
+    deployment.open_breaker("payments-abroad", "java.io.IOException", -1);
     deployment.kafka.create(&deployment.topic("other"), 1, &[]);
-    assert_eq!(deployment.cli(&["pause", &deployment.topic("other"), "--reason", "an outage"]).code, 0);
+    let pause = ["pause", &deployment.topic("other"), "--group", "mail", "--reason", "an outage"];
+    assert_eq!(deployment.cli(&pause).code, 0);
     let failure = |key: &str| deployment.failure(key).with("failure_reason", "java.io.IOException: no route");
     deployment.hand_over([
         failure("last retry").with("retry_count", 1).with("Retry-After", 30),
@@ -133,6 +138,12 @@ fn the_dashboard_and_the_rules_find_their_data_in_a_real_scrape() {
 
     // The burst was over before the first scrape, so no counter of dead letters is seen to rise.
     prometheus.await_data("ALERTS{alertname='RetryRouterDeadLetters', alertstate='firing'}", &[], || ());
+
+    prometheus.await_data(
+        "ALERTS{alertname='RetryRouterBreakerOpen', group='payments'}",
+        &["exception"],
+        || (),
+    );
 
     let groups = prometheus.api("rules", &[]);
     // The tests of the Rust library look for its metrics.

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 pub use testkit::*;
 
+pub const PAYMENTS_BREAKER: &str = "[[policy]]\norigin = '*'\ngroup = 'payments*'\nbreaker = true";
 pub const EXACTLY_ONCE: &str = "guarantee = \"exactly-once\"";
 pub const TIMERS: &str = "max_timers = 10000";
 /// A killed router's partitions move after this, in place of the usual ten seconds.
@@ -339,6 +340,14 @@ impl Deployment {
                 writer.write(&entry, [failure.with("failure_reason", "java.net.ConnectException: refused")]);
             }
         })
+    }
+
+    /// Stores a breaker of the origin that opened an hour ago, and whose `max_hold` ends in `left_ms`.
+    pub fn open_breaker(&self, group: &str, exception: &str, left_ms: i64) {
+        let (since, until) = (now_ms() - 3_600_000, now_ms() + left_ms);
+        let opening = serde_json::json!({ "since": since, "until": until, "exception": exception });
+        let record = Record::keyed(format!("breaker:{} {group}", self.origin)).valued(opening.to_string());
+        self.writer.write(&self.pauses(), [record]);
     }
 
     /// Waits until every tier is committed to its end, after which nothing more can arrive.

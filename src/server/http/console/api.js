@@ -5,12 +5,15 @@ import { $, fill } from "./dom.js";
 /**
  * @typedef {{topic: string, delay_ms: number, exists: boolean, in_table: boolean, waiting: number,
  *   overdue: number, most_overdue_ms: number, next_due: string | null, exact: boolean, written: number}} Tier
- * @typedef {{origin: string, by: string, reason: string | null, since: string}} Pause
+ * @typedef {{origin: string, group?: string | null}} Scope
+ * @typedef {Scope & {by: string, reason: string | null, since: string, until: string | null,
+ *   held: number | null}} Pause
+ * @typedef {Scope & {state: string, since: string, exception: string | null, held: number | null}} Breaker
  * @typedef {{origin: string, kind: string, records: number, example: string, problem: string,
  *   remedy: string, time: string, current: boolean}} Suspect
  * @typedef {{prefix: string, entry: string, guarantee: string, problem: string | null, archive: boolean,
- *   tiers: Tier[], paused: Pause[], timers: {live: number, behind_ms: number} | null,
- *   suspects: Suspect[] | null}} Overview
+ *   tiers: Tier[], paused: Pause[], breakers: Breaker[], held: {records: number, exact: boolean} | null,
+ *   timers: {live: number, behind_ms: number} | null, suspects: Suspect[] | null}} Overview
  * @typedef {Record<string, string | number>} Filter
  * @typedef {{exception: string, causes: string[], origins: string[], count: number}} Reason
  * @typedef {{total: number, exceptions: Reason[]}} Stats
@@ -87,8 +90,10 @@ export const letter = (id) => get(`dead-letters/${id}`);
 export const preview = (filter) => post("preview", { filter });
 /** @type {(pause: Record<string, string>) => Promise<{exists: boolean}>} */
 export const pause = (pause) => post("pause", pause);
-/** @type {(origin: string) => Promise<unknown>} */
-export const resume = (origin) => post("resume", { origin });
+/** @type {(scope: Scope) => Promise<unknown>} */
+export const resume = (scope) => post("resume", scope);
+/** @type {(scopeAndNote: Scope) => Promise<unknown>} */
+export const closeBreaker = (scopeAndNote) => post("close-breaker", scopeAndNote);
 
 /**
  * Redrives or discards, and yields the progress until it has finished.

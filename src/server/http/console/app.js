@@ -1,6 +1,7 @@
 // Starts the console, and keeps it current.
 
 import * as api from "./api.js";
+import { showBreakers } from "./breakers.js";
 import { $, badge, fill, h, message } from "./dom.js";
 import { refreshLetters, showFailing, useArchive } from "./letters.js";
 import { showPauses } from "./pauses.js";
@@ -32,6 +33,7 @@ async function refreshOverview() {
     $("overview").classList.remove("stale");
     useArchive(overview.archive);
     showFailing(showTiers(overview, metrics));
+    showBreakers(overview.breakers);
     showPauses(overview.paused);
     if (overview.suspects) showSuspects(overview.suspects);
     const origins = new Set([...metrics.values()].map(({ labels }) => labels.origin));
@@ -39,7 +41,7 @@ async function refreshOverview() {
     fill($("origins"), ...topics.map((value) => h("option", { value })));
   } catch (error) {
     fill($("health"), badge("No live data", "bad"));
-    fill($("problem"), `The tiers and the pauses are not current. ${message(error)}`);
+    fill($("problem"), `The tiers, breakers and pauses are not current. ${message(error)}`);
     $("overview").classList.add("stale");
   }
 }

@@ -103,10 +103,34 @@ export const values = (form) =>
  */
 export function openWithName(form) {
   form.reset();
+  form.querySelector("[role=alert]")?.replaceChildren();
   form.by.value = localStorage.getItem("by") ?? "";
   form.by.onchange = () => localStorage.setItem("by", form.by.value);
   form.closest("dialog")?.showModal();
 }
+
+/**
+ * Sends a dialog's form, and then closes the dialog or shows in it what went wrong.
+ * @param {HTMLFormElement} form
+ * @param {(values: Record<string, string>) => Promise<unknown>} send
+ */
+export function onSubmit(form, send) {
+  const [confirm, alert] = [form.querySelector("[type=submit]"), form.querySelector("[role=alert]")];
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    confirm?.toggleAttribute("disabled", true);
+    try {
+      await send(values(form));
+      form.closest("dialog")?.close();
+    } catch (error) {
+      if (alert) fill(alert, message(error));
+    }
+    confirm?.toggleAttribute("disabled", false);
+  };
+}
+
+/** @param {import("./api.js").Scope} scope */
+export const scopeName = ({ origin, group }) => (group ? `${origin} (group ${group})` : origin);
 
 /** @param {number[]} numbers */
 export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);

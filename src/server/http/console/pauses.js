@@ -1,34 +1,54 @@
-// Paused origins.
+// Paused origins and groups.
 
 import * as api from "./api.js";
-import { $, ago, button, empty, fill, h, message, openWithName, values } from "./dom.js";
+import {
+  $,
+  ago,
+  button,
+  count,
+  duration,
+  empty,
+  fill,
+  h,
+  message,
+  onSubmit,
+  openWithName,
+  scopeName,
+} from "./dom.js";
 
 const form = $("pause-form", HTMLFormElement);
 
 /** @param {api.Pause[]} paused */
 export function showPauses(paused) {
-  const rows = paused.map(({ origin, by, reason, since }) =>
-    h(
-      "div",
-      { class: "pause", "data-key": origin },
-      h(
-        "div",
-        {},
-        h("strong", { class: "clip" }, origin),
-        h("span", { class: "clip", title: reason }, reason),
-        h("span", { class: "clip hint" }, ago(since), " by ", h("bdi", {}, by)),
-      ),
-      button("Resume", () => resume(origin), { "aria-label": `Resume ${origin}` }),
-    ),
-  );
-  fill($("pauses"), ...rows, !rows.length && empty("Nothing is paused."));
+  fill($("pauses"), ...paused.map(row), !paused.length && empty("Nothing is paused."));
 }
 
-/** @param {string} origin */
-async function resume(origin) {
+/** @param {api.Pause} pause */
+function row(pause) {
+  const { by, reason, since, until, held } = pause;
+  const name = scopeName(pause);
+  const ends = until && `ends in ${duration(Math.max(1000, Date.parse(until) - Date.now()))}`;
+  const more = [held && `${count(held)} held`, ends].filter(Boolean).join(" · ");
+  return h(
+    "div",
+    { class: "hold", "data-key": name },
+    h(
+      "div",
+      {},
+      h("strong", { class: "clip", title: name }, name),
+      h("span", { class: "clip", title: reason }, reason),
+      h("span", { class: "clip hint" }, ago(since), " by ", h("bdi", {}, by)),
+      h("span", { class: "clip hint", title: until }, more),
+    ),
+    button("Resume", () => resume(pause), { "aria-label": `Resume ${name}` }),
+  );
+}
+
+/** @param {api.Scope} scope */
+async function resume({ origin, group }) {
   try {
-    await api.resume(origin);
-    fill($("pause-notice"), `Resumed ${origin}. Its records flow again within about two minutes.`);
+    await api.resume({ origin, group });
+    fill($("pause-notice"), `Resumed ${scopeName({ origin, group })}.`);
     $("pause-notice").className = "notice good";
   } catch (error) {
     fill($("pause-notice"), message(error));
@@ -36,23 +56,10 @@ async function resume(origin) {
   }
 }
 
-$("pause").onclick = () => {
-  fill($("pause-error"));
-  openWithName(form);
-};
+$("pause").onclick = () => openWithName(form);
 
-form.onsubmit = async (event) => {
-  event.preventDefault();
-  const pause = values(form);
-  const confirm = $("pause-confirm", HTMLButtonElement);
-  confirm.disabled = true;
-  try {
-    const { exists } = await api.pause(pause);
-    fill($("pause-notice"), !exists && `Paused ${pause.origin}, but no topic has that name. Is it misspelt?`);
-    $("pause-notice").className = "notice warn";
-    $("pause-dialog", HTMLDialogElement).close();
-  } catch (error) {
-    fill($("pause-error"), message(error));
-  }
-  confirm.disabled = false;
-};
+onSubmit(form, async (pause) => {
+  const { exists } = await api.pause(pause);
+  fill($("pause-notice"), !exists && `Paused ${pause.origin}, but no topic has that name. Is it misspelt?`);
+  $("pause-notice").className = "notice warn";
+});

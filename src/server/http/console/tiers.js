@@ -22,7 +22,7 @@ let views = [];
  * @param {Map<string, Series>} metrics
  * @returns {Trend[]}
  */
-export function showTiers({ tiers, entry, timers }, metrics) {
+export function showTiers({ tiers, entry, held, timers }, metrics) {
   const time = performance.now();
   polls = polls.filter((poll) => time - poll.time <= WINDOW_MS);
   polls.push({ time, tiers: new Map(tiers.map((tier) => [tier.topic, tier])), metrics });
@@ -63,8 +63,10 @@ export function showTiers({ tiers, entry, timers }, metrics) {
       h("span", { class: total("overdue") > 0 && "alarm" }, overdue({ exact, overdue: total("overdue") })),
     ],
     ["Returned*", perSecond(span ? total("returned") : undefined)],
+    ["Held", held?.records ? waiting({ exact: held.exact, waiting: held.records }) : null],
+    ["Timers", timers && count(timers.live)],
   ]);
-  fill($("totals"), ...totals, ...terms(timers ? [["Timers", count(timers.live)]] : []));
+  fill($("totals"), ...totals);
   fill($("tiers"), ...views.map((view) => row(view, entry)));
   draw();
   return trends;
