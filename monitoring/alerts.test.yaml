@@ -363,17 +363,17 @@ tests:
     input_series:
       - series: retry_router_breaker{job="r", instance="a", origin="orders", group="payments", exception="Timeout", state="open"}
         values: _ 1x2 0x9
-      - series: retry_router_breaker{job="r", instance="b", origin="orders", group="payments", exception="Timeout", state="open"}
-        values: _ 1x2 0x9
+      - series: retry_router_breaker_opened_timestamp_seconds{job="r", instance="b", origin="orders", group="payments", exception="Timeout"}
+        values: _ 50x3 0x8
       - series: retry_router_breaker{job="r", instance="a", origin="orders", group="payments", exception="Timeout", state="recovering"}
         values: _x4 1 0x8
-      - series: retry_router_breaker_opened_timestamp_seconds{job="r", instance="a", origin="orders", group="payments"}
+      - series: retry_router_breaker_opened_timestamp_seconds{job="r", instance="a", origin="orders", group="payments", exception="Timeout"}
         values: _ 50x3 0x8
       - series: retry_router_breaker{job="r", instance="a", origin="mail", exception="(none)", state="open"}
         values: _x7 1x2 0x3
       - series: retry_router_breaker{job="r", instance="a", origin="mail", exception="(none)", state="past_max_hold"}
         values: _x10 1x2 0
-      - series: retry_router_breaker_opened_timestamp_seconds{job="r", instance="a", origin="mail"}
+      - series: retry_router_breaker_opened_timestamp_seconds{job="r", instance="a", origin="mail", exception="(none)"}
         values: _x7 400x5 0
     alert_rule_test:
       - { eval_time: 0m, alertname: RetryRouterBreakerOpen }

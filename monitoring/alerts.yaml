@@ -65,9 +65,8 @@ groups:
       # The value is the time at which it opened.
       - alert: RetryRouterBreakerOpen
         expr: |
-          (max by (job, origin, group, exception) (retry_router_breaker{state!="past_max_hold"}) == 1)
-            * on (job, origin, group) group_left ()
-          max by (job, origin, group) (retry_router_breaker_opened_timestamp_seconds)
+          max by (job, origin, group, exception) (retry_router_breaker_opened_timestamp_seconds) > 0
+            unless on (job, origin, group) retry_router_breaker{state="past_max_hold"} == 1
         labels:
           severity: warning
         annotations:

@@ -70,6 +70,8 @@ pub struct Counts {
     pub returned: BTreeMap<String, BTreeMap<usize, Returned>>,
     /// The kind of one of the failures.
     pub exception: Option<String>,
+    /// How long the oldest of the failures had waited to be read.
+    pub late_ms: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

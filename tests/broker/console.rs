@@ -79,7 +79,7 @@ fn the_console_shows_the_tiers_pauses_an_origin_and_closes_a_breaker() {
     let paused = &deployment.json(&["status"])["paused"];
     assert_eq!(paused.as_array().unwrap().len(), 1);
     assert_eq!([&paused[0]["origin"], &paused[0]["by"]], [&deployment.topic("misspelt"), "on-call"]);
-    assert_eq!(ids(&deployment.delivered(2)), ["failing", "held"]);
+    assert_eq!(ids(&deployment.kafka.expect(&deployment.origin, 2)), ["failing", "held"]);
     router.await_log("all poison");
 }
 

@@ -77,9 +77,9 @@ fn a_pause_for_a_time_ends_by_itself_and_a_held_record_expires() {
     let arrived = deployment.kafka.expect(origin, 1)[0].time();
     assert!((ends..ends + FLOWS_WITHIN_MS).contains(&arrived), "{}", arrived - ends);
     assert_eq!(deployment.json(&["status"])["paused"], serde_json::json!([]));
-    // The first release skips a key that is no topic's name, and knows no end to a pause.
-    let stored = deployment.kafka.expect(&deployment.pauses(), 2);
-    assert_eq!((stored[1].id(), &stored[1].value), (&*format!("{origin} billing"), &None));
+    // The first release skips a key that is no topic's name. A router's tombstone could erase a new pause.
+    sleep_until(ends + 14_000);
+    assert_eq!(ids(&deployment.kafka.read(&deployment.pauses())), [format!("{origin} billing")]);
 }
 
 #[test]
@@ -95,11 +95,53 @@ fn records_are_written_again_before_retention_ends_and_go_back_to_the_tiers_for_
     deployment.kafka.delete_before(&deployment.held(), 0, 3);
 
     deployment.configure("topics.held = false");
-    router.await_log("topics.held: true -> false");
+    router.await_log("topics.held: default -> false");
     deployment.await_held(0);
     assert_eq!(deployment.kafka.size(&deployment.origin), 0);
     assert_eq!(deployment.cli(&["resume", &deployment.origin, "--group", "billing"]).code, 0);
     assert_eq!((deployment.delivered(3).len(), router.metric("lost_records_total", &[])), (3, 0.0));
+}
+
+#[test]
+fn a_record_that_the_entry_tier_refuses_is_a_dead_letter_and_blocks_no_hold() {
+    for guarantee in ["", EXACTLY_ONCE] {
+        let deployment = Deployment::without_topics(LEVELS);
+        deployment.configure(guarantee);
+        deployment.kafka.create(&deployment.entry, 1, &[("max.message.bytes", "100000")]);
+        deployment.kafka.create(&deployment.origin, 1, &[]);
+        let router = deployment.start();
+        deployment.pause_group("billing", &[], &router);
+        deployment.failures_of("billing", 20);
+        deployment.await_held(20);
+        let large = deployment.failure("large").valued(random_bytes(200_000));
+        deployment.writer.write(&deployment.held(), [large.clone()]);
+        assert_eq!(deployment.cli(&["resume", &deployment.origin, "--group", "billing"]).code, 0);
+        let dead = &deployment.kafka.expect(&deployment.shared_dead_letters, 1)[0];
+        assert_eq!((dead.cause(), &dead.value), ("undeliverable", &large.value));
+        deployment.await_held(0);
+        assert_eq!(deployment.delivered(20).len(), 20);
+    }
+}
+
+#[test]
+fn an_upgraded_router_neither_makes_the_held_topic_unasked_nor_takes_over_an_applications() {
+    let deployment = Deployment::without_topics("500ms 1s");
+    deployment.kafka.create(&deployment.pauses(), 1, &[("cleanup.policy", "compact")]);
+    deployment.kafka.create(&deployment.origin, 1, &[]);
+    deployment.start().stop();
+    assert_eq!(deployment.kafka.partitions(&deployment.held()), 0);
+    assert!(deployment.cli(&["pause", &deployment.origin]).stdout.contains("`retry-router setup` makes"));
+
+    deployment.kafka.create(&deployment.held(), 1, &[("message.timestamp.type", "CreateTime")]);
+    deployment.writer.write(&deployment.held(), [Record::keyed("an application's")]);
+    let router = deployment.start();
+    deployment.failures_of("billing", 1);
+    router.await_metric("records_total", &["\"held\""], |hops| hops >= 3.0);
+    assert_eq!(
+        [deployment.held(), deployment.shared_dead_letters.clone()].map(|it| deployment.kafka.size(&it)),
+        [1, 0]
+    );
+    assert!(deployment.cli(&["doctor"]).stdout.contains("is taken for an application's"));
 }
 
 #[test]

@@ -79,16 +79,22 @@ pub fn run(
     let doubtful = before.is_none() && !cluster.has_topic(origin)?;
     let changes = pausing || holds.pauses.contains_key(&scope);
     let end = length.map_or("until it is resumed".to_owned(), |it| format!("for {}", output::duration(it)));
+    let (held, has_held) = (config.names.held(), cluster.has_topic(&config.names.held())?);
     let wait = output::duration(config.table.pause_wait());
     args.report.line(output::printable(&match (pausing, before) {
         (true, None) => format!("pause {scope}: its records use no retries, and are held {end}"),
         (true, Some(pause)) => format!("pause {scope} anew, {end}; it was paused {pause}"),
-        (false, Some(pause)) if cluster.has_topic(&config.names.held())? => {
+        (false, Some(pause)) if has_held => {
             format!("resume {scope}, paused {pause}; its records start to flow within 10s")
         }
         (false, Some(pause)) => format!("resume {scope}, paused {pause}; its records flow within {wait}"),
         (false, None) => format!("{scope} is not paused"),
     }))?;
+    if pausing && config.topics.held && !has_held {
+        args.report.line(format!(
+            "they are written again every {wait}; `retry-router setup` makes {held}, where they would stay"
+        ))?;
+    }
     let overlaps = |other: &Scope| other.origin == *origin && other.group.is_some() != scope.group.is_some();
     for (other, pause) in holds.lasting_pauses(now).filter(|(other, _)| !pausing && overlaps(other)) {
         args.report.line(output::printable(&format!("{other} stays paused {pause}")))?;

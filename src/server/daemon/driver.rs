@@ -32,7 +32,7 @@ use crate::server::engine::route::HeldTopic;
 use crate::server::engine::tier::{Action, Core, TierPartition, TierStats, Troubles};
 use crate::server::engine::transactor::Outcome;
 use crate::server::http::Health;
-use crate::server::ops::topics::{Inventory, tier_hazards, timer_hazards};
+use crate::server::ops::topics::{Inventory, TopicState, tier_hazards, timer_hazards};
 
 /// The longest sleep, and so how soon a step of the wall clock is noticed.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
@@ -324,9 +324,10 @@ impl Driver {
 
     fn serve_held(&mut self, now: Now) -> anyhow::Result<HeldTopic> {
         let MetadataRefresher { inventory, cluster, .. } = &self.metadata;
-        let Some(topic) =
-            inventory.topics.get(&self.config.names.held()).filter(|_| !self.core.is_stopping())
-        else {
+        // One that does not stamp its records is an application's, unless it has been served.
+        let is_own = |topic: &&TopicState| self.held.is_some() || topic.stamps_records() != Some(false);
+        let topic = inventory.topics.get(&self.config.names.held()).filter(is_own);
+        let Some(topic) = topic.filter(|_| !self.core.is_stopping()) else {
             self.stopping_leaders.extend(self.held.take().map(HeldLeader::stop));
             return Ok(HeldTopic::Unused);
         };

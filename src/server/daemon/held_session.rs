@@ -7,19 +7,16 @@ use anyhow::{Context, ensure};
 use super::election::Election;
 use super::telemetry;
 use crate::kafka::router::{Cluster, Read, Reader};
-use crate::kafka::state::{Commits, RequestError};
+use crate::kafka::state::{Commits, ErrorClass, RequestError};
 use crate::kafka::{self, Writer};
 use crate::protocol::held::{Index, QueueId};
 use crate::protocol::ledger::Commit;
-use crate::protocol::record::Record;
 use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::{Config, Guarantee};
-use crate::server::engine::held::{Conditions, HeldLog};
+use crate::server::engine::held::{Conditions, HeldLog, Leaving};
 
-/// A round that writes takes this long at least, and so much at most leaves in it. That spares the entry tier.
+/// A round that writes takes this long at least. That spares the entry tier.
 const ROUND: Duration = Duration::from_millis(50);
-const MAX_RECORDS: usize = 1000;
-const MAX_BYTES: usize = 2 << 20;
 /// How long a round waits for a new record if nothing is held.
 const IDLE: Duration = Duration::from_millis(500);
 
@@ -32,6 +29,7 @@ pub struct HeldSession {
     clients: Option<Clients>,
     /// A transaction has failed, and may have been committed.
     in_doubt: bool,
+    leaving: Leaving,
 }
 
 struct Clients {
@@ -42,27 +40,11 @@ struct Clients {
     old: Option<(Reader, Option<i64>)>,
 }
 
-#[derive(Default)]
-struct Leaving {
-    records: Vec<Record>,
-    bytes: usize,
-}
-
-impl Leaving {
-    fn add(&mut self, record: Option<Record>) {
-        self.bytes += record.as_ref().map_or(0, Record::size);
-        self.records.extend(record);
-    }
-
-    fn is_full(&self) -> bool {
-        self.records.len() >= MAX_RECORDS || self.bytes >= MAX_BYTES
-    }
-}
-
 impl HeldSession {
     pub fn new(topic: &str, commit: Option<&Commit>) -> HeldSession {
         let log = HeldLog::new(Index::of(topic, commit));
-        HeldSession { log, topic: topic.to_owned(), commit: commit.cloned(), clients: None, in_doubt: false }
+        let (topic, commit) = (topic.to_owned(), commit.cloned());
+        HeldSession { log, topic, commit, clients: None, in_doubt: false, leaving: Leaving::default() }
     }
 
     /// Returns false if it must wait for the group. After an error, what had not been stored leaves again.
@@ -77,15 +59,29 @@ impl HeldSession {
         let mut clients = self.clients.take().map_or_else(|| self.connect(config, cluster), Ok)?;
         // Nothing more leaves until what has left is committed, so a crash repeats one round at most.
         let (began, works) = (Instant::now(), election.is_sure() && !election.unconfirmed);
-        let (mut log, mut leaving) = (self.log.clone(), Leaving::default());
+        let mut log = self.log.clone();
+        self.leaving.clear();
         if works {
-            let lost = clients.read(&mut log, &mut leaving, conditions, cluster, &self.topic)?;
+            let lost = clients.read(&mut log, &mut self.leaving, conditions, cluster, &self.topic)?;
             (lost > 0).then(|| telemetry::lost_held(&self.topic, lost));
         }
-        let entry = config.entry_topic();
+        let (entry, dead_letters) = (config.entry_topic(), config.names.shared_dead_letters());
         let writable = catalog.get(&entry).map_or(&[][..], |(_, facts)| &facts.writable);
         let partition = fastrand::choice(Vec::from_iter((0..writable.len()).filter(|&it| writable[it])));
-        let writes: Vec<_> = leaving.records.iter().map(|record| (&*entry, partition, record)).collect();
+        let (records, letter) = self.leaving.take(config, catalog, conditions.now);
+        let to_entry = records.iter().map(|record| (&*entry, partition, record));
+        let writes: Vec<_> = to_entry.chain(letter.iter().map(|it| (&*dead_letters, None, it))).collect();
+        let mut write = |writer: &Writer| {
+            let written = writer.write_all(&writes);
+            match &written {
+                Err(kafka::Error::Request { cause, .. }) if cause.class == ErrorClass::Refused => {
+                    self.leaving.handle_refused()
+                }
+                Err(_) => {}
+                Ok(()) => self.leaving.handle_written(),
+            }
+            written
+        };
         let commit = log.index.encode(&self.topic);
         let changed = self.commit.as_ref() != Some(&commit);
         let mut begin = |election: &mut Election| {
@@ -93,10 +89,10 @@ impl HeldSession {
             begun.inspect(|_| self.commit = Some(commit.clone()))
         };
         if config.guarantee == Guarantee::AtLeastOnce {
-            clients.writer.write_all(&writes)?;
+            write(&clients.writer)?;
             begin(election).map(|commit| election.send_commit(commit)).transpose()?;
         } else if let Some((id, commits)) = begin(election) {
-            let outcome = clients.transact(&writes, &commits, election);
+            let outcome = clients.transact(write, &commits, election);
             self.in_doubt = outcome.is_err();
             election.committed(id, outcome.clone());
             outcome?;
@@ -152,7 +148,7 @@ impl Clients {
         {
             until.get_or_insert_with(|| Instant::now() + ROUND);
             match read {
-                Read::Record(_, fetched) => leaving.add(log.handle_new(&fetched, conditions)),
+                Read::Record(_, fetched) => leaving.add(fetched.offset, log.handle_new(&fetched, conditions)),
                 Read::End(_, offset) => log.handle_end(offset.unwrap_or(0)),
             }
         }
@@ -181,7 +177,7 @@ impl Clients {
             match reader.next(ROUND / 5)? {
                 Some(Read::Record(_, fetched)) => {
                     *position = Some(fetched.offset + 1);
-                    leaving.add(log.handle_read(queue, &fetched, conditions));
+                    leaving.add(fetched.offset, log.handle_read(queue, &fetched, conditions));
                 }
                 Some(Read::End(_, offset)) => {
                     *position = offset.or(*position);
@@ -196,13 +192,13 @@ impl Clients {
 
     fn transact(
         &self,
-        writes: &[(&str, Option<usize>, &Record)],
+        write: impl FnOnce(&Writer) -> Result<(), kafka::Error>,
         commits: &Commits,
         election: &Election,
     ) -> Result<(), RequestError> {
         let place = election.place().ok_or_else(|| "its consumer is not in its group".to_owned())?;
         self.writer.begin()?;
-        let written = self.writer.write_all(writes).map_err(|error| error.to_string().into());
+        let written = write(&self.writer).map_err(|error| error.to_string().into());
         let sent = written.and_then(|()| self.writer.send_offsets([(commits, place)].into_iter()));
         // An open transaction holds up the entry tier's readers, and this router may not be the next to use its id.
         sent.inspect_err(|_| drop(self.writer.abort()))?;

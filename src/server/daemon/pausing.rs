@@ -9,23 +9,21 @@ use tokio::task::spawn_blocking;
 use tracing::{info, warn};
 
 use super::inbox::{Mailbox, Message};
+use crate::kafka::clock;
 use crate::kafka::logs::throttled;
 use crate::kafka::router::Cluster;
-use crate::kafka::{self, clock};
 use crate::protocol::breaker::{Opening, Phase};
 use crate::protocol::pause::Pause;
 use crate::protocol::scope::Scope;
 use crate::protocol::time::Time;
 use crate::server::daemon::telemetry;
-use crate::server::engine::config::{Config, Names};
+use crate::server::engine::config::Config;
 use crate::server::engine::holds::Holds;
-use crate::server::ops::pauses::{Change, PauseReader};
+use crate::server::ops::pauses::PauseReader;
 
 const POLL: Duration = Duration::from_secs(2);
 /// Retries are wasted until every router knows that a breaker is open.
 const BREAKER_POLL: Duration = Duration::from_millis(250);
-/// An ended pause is removed after this, so that a rollback does not bring it back.
-const KEPT: Duration = Duration::from_secs(10);
 
 /// What the log and the metrics have been told.
 #[derive(Default)]
@@ -49,7 +47,7 @@ pub fn follow(
             let config = config.borrow().clone();
             tokio::time::sleep(if config.policies.have_a_breaker() { BREAKER_POLL } else { POLL }).await;
             let (old, cluster) = (reader.clone(), cluster.clone());
-            match spawn_blocking(move || refresh(old, &cluster, &config.names)).await {
+            match spawn_blocking(move || old.refreshed(&cluster, &config.names)).await {
                 Ok(Ok(new)) => {
                     if new.holds != reader.holds {
                         mailbox.send(Message::Holds(new.holds.clone()));
@@ -62,17 +60,6 @@ pub fn follow(
             announced.update(&reader.holds);
         }
     });
-}
-
-fn refresh(old: PauseReader, cluster: &Cluster, names: &Names) -> Result<PauseReader, kafka::Error> {
-    let new = old.refreshed(cluster, names)?;
-    let ended = new.holds.pauses.iter().find(|(_, pause)| !pause.lasts(clock::wall() - KEPT));
-    if let Some((scope, _)) = ended.filter(|_| new.found_its_topic())
-        && let Err(error) = Change::resume(scope).store(cluster, names)
-    {
-        throttled!(warn, "a pause has ended, and its record cannot be removed: {error:#}");
-    }
-    Ok(new)
 }
 
 impl Announced {

@@ -12,7 +12,7 @@ use crate::protocol::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Holds {
-    /// With those whose time is up, until a router removes them.
+    /// With those whose time is up. A router's tombstone for one could erase a new pause.
     pub pauses: BTreeMap<Scope, Pause>,
     /// Those that are not closed.
     pub breakers: BTreeMap<Scope, Opening>,

@@ -24,7 +24,8 @@ pub fn breaker(scope: &Scope, opening: &Opening, phase: Phase, is_so: bool) {
     let exception = opening.exception.as_deref().unwrap_or("(none)");
     gauge!(BREAKER, labels(scope, &[("exception", exception), ("state", phase.as_str())]))
         .set(u8::from(is_so));
-    gauge!(OPENED, labels(scope, &[])).set(if is_so { opening.since as f64 / 1000.0 } else { 0.0 });
+    let opened = if is_so { opening.since as f64 / 1000.0 } else { 0.0 };
+    gauge!(OPENED, labels(scope, &[("exception", exception)])).set(opened);
 }
 
 fn labels(Scope { origin, group }: &Scope, more: &[(&'static str, &str)]) -> Vec<Label> {

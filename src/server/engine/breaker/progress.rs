@@ -11,6 +11,10 @@ use crate::protocol::time::Tick;
 const FIRST_COMMIT: Duration = Duration::from_secs(6);
 /// A partition whose commit lags and stands still for this long has no consumer. Kafka Streams commits every 30 s.
 const STOPPED: Duration = Duration::from_secs(35);
+/// Commits that stand still for this long while records go on failing are left over from other consumers.
+const ABANDONED: Duration = Duration::from_secs(300);
+/// First failures that are further apart than this belong to different bursts.
+const BURST_GAP: Duration = Duration::from_secs(10);
 /// A commit may stay behind the transaction markers at a partition's end.
 const MARKERS: i64 = 3;
 /// Past this many notes of one partition's retries, the last ones are joined.
@@ -48,8 +52,13 @@ pub struct Totals {
 pub struct Progress {
     pub totals: Totals,
     partitions: BTreeMap<(String, usize), Partition>,
-    /// The lowest offsets that failed in the origin's partitions.
+    /// The lowest offsets that failed in the origin's partitions, in the last burst.
     starts: BTreeMap<usize, i64>,
+    last_first: Tick,
+    /// The failures at the last answer.
+    failures: u64,
+    /// When records have failed since a commit last moved.
+    failing_uncommitted: Option<Range<Tick>>,
     /// Since when there are no commits to go by.
     lacking_since: Option<Tick>,
     /// When the last answer was asked for.
@@ -77,6 +86,9 @@ impl Progress {
     pub fn handle_counts(&mut self, counts: &Counts, now: Tick) {
         self.totals.first = self.totals.first.saturating_add(counts.first);
         self.totals.back = self.totals.back.saturating_add(counts.back);
+        if counts.first > 0 && now >= std::mem::replace(&mut self.last_first, now) + BURST_GAP {
+            self.starts.clear();
+        }
         for (&partition, &offset) in counts.starts.iter().filter(|_| self.asked.is_none()) {
             self.starts.entry(partition).and_modify(|start| *start = offset.min(*start)).or_insert(offset);
         }
@@ -104,6 +116,10 @@ impl Progress {
         let lacks = read.iter().all(|it| it.commit.is_none());
         self.lacking_since = lacks.then(|| self.lacking_since.unwrap_or(asked));
         let asked_before = self.asked.replace(asked).unwrap_or_default();
+        let failures = self.totals.first.saturating_add(self.totals.back);
+        if std::mem::replace(&mut self.failures, failures) < failures {
+            self.failing_uncommitted.get_or_insert(asked..asked).end = asked;
+        }
         self.lag = 0;
         for PartitionOffsets { topic, partition: number, commit, log } in read {
             // Failures that came before the first answer show where the group was by then.
@@ -111,6 +127,7 @@ impl Progress {
             let partition = self.partitions.entry((topic, number)).or_default();
             let (before, commit) = (partition.commit, commit.or(partition.commit).unwrap_or(log.start));
             partition.commit = Some(commit);
+            self.failing_uncommitted.take_if(|_| before != Some(commit));
             self.lag += (log.end - commit).max(0).unsigned_abs();
             self.totals.consumed += (commit - before.or(start).unwrap_or(commit)).max(0).unsigned_abs();
             while let Some((returned, _)) = partition.untried.pop_front_if(|(it, _)| it.offset < commit) {
@@ -140,6 +157,7 @@ impl Progress {
     /// True too while that is not known.
     pub fn has_commits(&self, now: Tick) -> bool {
         self.lacking_since.is_none_or(|since| since != Tick::default() && now < since + FIRST_COMMIT)
+            && self.failing_uncommitted.as_ref().is_none_or(|time| time.end < time.start + ABANDONED)
     }
 
     /// The time up to which the commits show all that the group has consumed.

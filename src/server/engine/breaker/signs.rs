@@ -8,19 +8,20 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::progress::{Progress, Totals};
+use crate::protocol::breaker::Counts;
 use crate::protocol::time::Tick;
 use crate::server::engine::config::Breaker;
 
 /// It is longer than counts take to arrive.
 pub const SAMPLE_INTERVAL: Duration = Duration::from_millis(500);
+/// A failure that is read within this counts from when it was heard of.
+const PROMPT: Duration = Duration::from_secs(2);
 const MAX_SAMPLES: usize = 1200;
 
 #[derive(Clone, Copy)]
 struct Sample {
     at: Tick,
     totals: Totals,
-    /// What the group had consumed, without the retries that came back. It trails while commits do.
-    fresh: f64,
     /// When the last first failure was counted.
     last_first: Tick,
 }
@@ -46,15 +47,9 @@ pub fn is_nearly_all(back: u64, retries: u64, breaker: &Breaker) -> bool {
     retries >= breaker.sample && back as f64 >= 0.9 * retries as f64
 }
 
-impl Sample {
-    fn new(totals: Totals, last_first: Tick, at: Tick) -> Sample {
-        Sample { at, totals, fresh: totals.consumed as f64 - totals.back as f64, last_first }
-    }
-}
-
 impl Signs {
     pub fn new(totals: Totals, now: Tick) -> Signs {
-        Signs { samples: [Sample::new(totals, now, now)].into(), next_sample: now, seen: false }
+        Signs { samples: [Sample { at: now, totals, last_first: now }].into(), next_sample: now, seen: false }
     }
 
     /// Keeps what it knows of first failures, and wants a new sample of retries.
@@ -63,6 +58,15 @@ impl Signs {
             *old = Totals { first: old.first, consumed: old.consumed, ..totals };
         }
         self.seen = false;
+    }
+
+    /// Moves failures that were read late to when they happened, so that a backlog of them is no burst.
+    pub fn backdate(&mut self, counts: &Counts, now: Tick) {
+        let late = Duration::from_millis(counts.late_ms).saturating_sub(PROMPT);
+        for sample in self.samples.iter_mut().rev().take_while(|sample| now.since(sample.at) < late) {
+            let Totals { first, back, .. } = &mut sample.totals;
+            (*first, *back) = (first.saturating_add(counts.first), back.saturating_add(counts.back));
+        }
     }
 
     /// It must see an outage twice in a row, because a retry's failure can be heard of before its return.
@@ -74,7 +78,7 @@ impl Signs {
         let (totals, last) = (progress.totals, self.samples[self.samples.len() - 1]);
         if totals != last.totals {
             let last_first = if totals.first > last.totals.first { now } else { last.last_first };
-            self.samples.push_back(Sample::new(totals, last_first, now));
+            self.samples.push_back(Sample { at: now, totals, last_first });
         }
         if self.samples.len() > MAX_SAMPLES {
             self.samples.pop_front();
@@ -107,13 +111,14 @@ impl Signs {
 
         let first = (known.totals.first - start.totals.first) as f64;
         let lag = if let Basis::Log(lag) = basis { lag as f64 } else { 0.0 };
-        // Each first failure was consumed, so offsets that show far less are not these consumers'.
-        let are_theirs = (last.totals.consumed - start.totals.consumed) as f64 + lag >= first / 2.0;
+        let consumed = (last.totals.consumed - start.totals.consumed) as f64 + lag;
         let many_fail = match basis {
-            Basis::Commits | Basis::Log(_) if are_theirs => {
-                first >= breaker.share * (last.fresh - start.fresh + lag)
+            // Each first failure was consumed, so offsets that show far less are not these consumers'.
+            Basis::Commits | Basis::Log(_) if consumed >= first / 2.0 => {
+                first >= breaker.share * (consumed - (known.totals.back - start.totals.back) as f64)
             }
             Basis::Log(_) => false,
+            Basis::Commits if consumed == 0.0 => false,
             _ => {
                 first >= breaker.min_rate * (known.last_first.since(next.at) + SAMPLE_INTERVAL).as_secs_f64()
             }

@@ -1,7 +1,6 @@
 //! What one router has seen of the records that have a breaker, since it last told the others.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use crate::protocol::breaker::{Counts, Note};
 use crate::protocol::headers::{Cause, Contract, Name, value};
@@ -12,7 +11,6 @@ use crate::server::engine::route::{RoutedRecord, Step};
 
 /// Groups come from headers, so there may be any number.
 pub(super) const MAX_SCOPES: usize = 500;
-const STALE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Tally(BTreeMap<Scope, Counts>);
@@ -22,10 +20,12 @@ impl Tally {
     pub fn count_failure(&mut self, routed: &RoutedRecord, assigned: Time, holds: &Holds, now: Time) {
         // An application that rejects a record has had an answer from its service.
         let Some(failure) = routed.failure.filter(|_| routed.cause != Some(Cause::Rejected)) else { return };
-        // An old one may have been counted, and says nothing of now. Only an open breaker must miss none.
-        let is_new = routed.handed_over >= Some(assigned.max(now - STALE));
+        // One from before then may have been counted. Only an open breaker must miss none.
+        let is_new = routed.handed_over >= Some(assigned);
         let scope = routed.scope().filter(|scope| is_new || holds.holding(scope, now).is_some());
         let Some(counts) = self.of(scope) else { return };
+        let late = now.since(routed.handed_over.unwrap_or(now));
+        counts.late_ms = counts.late_ms.max(late.as_millis() as u64);
         let headers = Contract::of(&routed.record);
         if counts.exception.is_none() {
             counts.exception = headers.exception();

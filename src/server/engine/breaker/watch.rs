@@ -73,6 +73,7 @@ impl Watch {
 
     pub fn handle_counts(&mut self, counts: Counts, now: Tick) {
         self.progress.handle_counts(&counts, now);
+        self.signs.backdate(&counts, now);
         self.last_counts = now;
         self.exceptions.extend(counts.exception.map(|it| (it, counts.first.saturating_add(counts.back))));
         if self.exceptions.len() > RECENT_NOTES {

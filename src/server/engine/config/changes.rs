@@ -68,7 +68,10 @@ impl Config {
             ("max_timers", self.max_timers.to_string()),
             ("memory", ByteSize(self.memory as u64).to_string()),
             ("topics.create", self.topics.create.to_string()),
-            ("topics.held", self.topics.held.to_string()),
+            (
+                "topics.held",
+                if self.topics.held_is_set { self.topics.held.to_string() } else { "default".into() },
+            ),
             ("topics.partitions", self.topics.partitions.to_string()),
             (
                 "topics.replication",

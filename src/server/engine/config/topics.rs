@@ -26,6 +26,8 @@ pub struct TopicDefaults {
     pub create: bool,
     /// Whether held records wait in the held topic, if there is one.
     pub held: bool,
+    /// The file says so, and does not leave it to the default.
+    pub held_is_set: bool,
     pub partitions: usize,
     /// Unless set: 3, or the number of brokers if that is less.
     pub replication: Option<usize>,
@@ -79,6 +81,7 @@ impl FileText<'_> {
         Ok(TopicDefaults {
             create: section.create.as_ref().is_none_or(|create| create.0),
             held: section.held.as_ref().is_none_or(|held| held.0),
+            held_is_set: section.held.is_some(),
             partitions: self.number("partitions", &section.partitions, 1..=10_000)?.unwrap_or(6),
             replication: self.number("replication", &section.replication, 1..=32)?,
             settings: read,

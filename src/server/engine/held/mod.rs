@@ -4,6 +4,7 @@
 //! each new record is counted in its queue. Further back, one queue at a time is read, and the records of
 //! the others are passed over. So no hold waits for another, and memory does not grow with the records.
 
+mod leaving;
 #[cfg(test)]
 mod tests;
 
@@ -16,11 +17,12 @@ use crate::protocol::held::{HoldId, Index, MAX_QUEUES, Queue, QueueId};
 use crate::protocol::record::{Fetched, Record};
 use crate::protocol::scope::{Key, Scope};
 use crate::protocol::time::Time;
+pub use leaving::Leaving;
 
 /// A record stays this long at least, by when every router has heard of the hold's start or end.
 const LEAST_STAY: Duration = Duration::from_secs(3);
-/// How long one queue is read while others wait.
-const TURN: Duration = Duration::from_millis(500);
+/// The queues that are ready share this time. One whose read has not begun may take all of it.
+const TURNS: Duration = Duration::from_secs(1);
 
 /// What decides whether a record leaves.
 pub struct Conditions {
@@ -38,8 +40,8 @@ pub struct HeldLog {
     /// For each queue, a time before which none of its records was written.
     oldest: BTreeMap<QueueId, Time>,
     permits: BTreeMap<HoldId, Allowance>,
-    /// The queue that was last read, and since when.
-    turn: Option<(QueueId, Time)>,
+    /// The queue that was last read, from which offset, and since when.
+    turn: Option<(QueueId, i64, Time)>,
     notes: Vec<Note>,
 }
 
@@ -95,7 +97,9 @@ impl HeldLog {
             self.index.queues.insert(id, Queue { next: fetched.offset, records: 1 });
             self.oldest.insert(id, written(fetched, &note, conditions.now));
         } else {
-            return Some(leaving(&fetched.record, note, conditions.now + conditions.pause_wait));
+            let permitted = self.permits.get_mut(&id.hold()).is_some_and(|it| it.takes(id, note.due));
+            let wait = if permitted { Duration::ZERO } else { conditions.pause_wait };
+            return Some(leaving(&fetched.record, HopNote { permitted, ..note }, conditions.now + wait));
         }
         None
     }
@@ -111,11 +115,14 @@ impl HeldLog {
         let ready: Vec<_> =
             self.index.queues.keys().copied().filter(|&id| self.is_ready(id, conditions)).collect();
         let now = conditions.now;
-        let goes_on =
-            |&(id, since): &(QueueId, Time)| ready.contains(&id) && (since..since + TURN).contains(&now);
+        let goes_on = |&(id, from, since): &(QueueId, i64, Time)| {
+            let sharing = || if self.index.queues[&id].next > from { ready.len() as u32 } else { 1 };
+            ready.contains(&id) && (since..since + TURNS / sharing()).contains(&now)
+        };
         let next = || ready.iter().find(|&&id| Some(id) > self.turn.map(|it| it.0)).or(ready.first());
-        let (id, since) = self.turn.filter(goes_on).or_else(|| Some((*next()?, now)))?;
-        self.turn = Some((id, since));
+        let begin = |&id: &QueueId| (id, self.index.queues[&id].next, now);
+        let turn @ (id, ..) = self.turn.filter(goes_on).or_else(|| next().map(begin))?;
+        self.turn = Some(turn);
         Some((id, self.index.queues[&id].next))
     }
 

@@ -133,6 +133,27 @@ fn a_record_past_the_last_queue_or_from_another_writer_goes_to_the_tiers() {
     assert_eq!(values(&left), ["100", "stray"]);
     let note = Contract::of(&left[0]).read(Name::RetryHop, HopNote::parse).unwrap().unwrap();
     assert_eq!(note.ready_at(), T0 + HOUR / 30);
+
+    assert!(topic.permit("topic-100", 1, None).is_empty());
+    topic.hold("topic-100");
+    let probe = topic.after(Duration::ZERO).remove(0);
+    let note = Contract::of(&probe).read(Name::RetryHop, HopNote::parse).unwrap().unwrap();
+    assert!(note.permitted && note.ready_at() == T0);
+}
+
+#[test]
+fn many_holds_that_end_together_all_start_to_flow_within_ten_seconds() {
+    let mut topic = Topic::new(&[]);
+    (0..MAX_QUEUES * 50).for_each(|number| topic.hold(&format!("topic-{}", number / 50)));
+    let Topic { records, log, conditions, .. } = &mut topic;
+    assert!(records.iter().all(|fetched| log.handle_new(fetched, conditions).is_none()));
+    let mut flowing = BTreeSet::new();
+    for ms in (3000..10_000).step_by(50) {
+        conditions.now = T0 + Duration::from_millis(ms);
+        let (queue, from) = log.next_queue(conditions).unwrap();
+        flowing.extend(log.handle_read(queue, &records[from as usize], conditions).map(|_| queue));
+    }
+    assert_eq!(flowing.len(), MAX_QUEUES);
 }
 
 #[test]

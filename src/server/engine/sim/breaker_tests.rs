@@ -135,6 +135,43 @@ fn an_hour_in_which_30_percent_of_tries_fail_or_with_1_percent_poison_opens_noth
 }
 
 #[test]
+fn poison_opens_nothing_with_many_retries_or_rare_commits() {
+    let day = |rate, commit_ms| {
+        let (orders, commits) = (vec![(0..HOUR, rate)], Commits::Together);
+        Day { orders, poison_in: Some(20), commit_ms, commits, ..Day::default() }
+    };
+    for (policy, day) in [("delays = '5s'\nretries = 40", day(20, 30_000)), ("", day(200, 60_000))] {
+        let mut run = Run::new(1, SHIPPED, &format!("{policy}\nbreaker = true"), day);
+        assert!(futile(run.to(400)) >= 400);
+        assert_eq!(run.story(), "", "{policy}");
+    }
+}
+
+#[test]
+fn commits_that_never_move_count_as_none() {
+    let day = Day { commits: Commits::Stale, ..outage(10_000, 500_000) };
+    Run::new(1, SHIPPED, "breaker = true", day).ends_with_only_the_poison_dead(1400);
+}
+
+#[test]
+fn failures_that_are_read_late_open_it_in_an_outage_and_not_for_poison() {
+    let day = Day { hidden_ms: 8000, ..outage(100_000, 1_000_000) };
+    let mut run = Run::new(1, SHIPPED, "breaker = true", day);
+    assert!(run.to(100).states.is_empty());
+    run.ends_with_only_the_poison_dead(2200);
+}
+
+#[test]
+fn one_earlier_failure_hides_no_later_burst() {
+    let orders = vec![(0..1000, 20), (1000..200_000, 50), (250_000..250_100, 3000)];
+    let day = Day { orders, outages: vec![500..600, 250_000..HOUR], commit_ms: 5000, ..Day::default() };
+    let mut run = Run::new(1, SHIPPED, "breaker = true", day);
+    assert!((1..5).contains(&run.to(249).retries.len()));
+    run.to(300);
+    assert!(run.is_open());
+}
+
+#[test]
 fn stopped_consumers_are_no_recovery() {
     for seed in seeds(0..3) {
         let day = Day { stopped: vec![60_000..400_000], ..outage(10_000, 500_000) };
@@ -159,9 +196,10 @@ fn consumers_that_are_far_behind_open_it_and_are_no_recovery() {
 fn without_commits_a_rate_opens_it_and_silence_closes_it() {
     for (seed, commits) in [Commits::Forbidden, Commits::None, Commits::NoGroup].into_iter().enumerate() {
         let day = Day { commits, ..outage(10_000, 220_000) };
-        Run::new(seed as u64, SHORT, "breaker = true", day.clone()).ends_with_only_the_poison_dead(340);
+        Run::new(seed as u64, SHORT, "breaker = true", day).ends_with_only_the_poison_dead(340);
+        let day = Day { commits, ..outage(100_000, 220_000) };
         let mut run = Run::new(seed as u64, SHORT, "breaker = { min_rate = 50 }", day);
-        assert!(run.to(100).states.is_empty(), "{commits:?}");
+        assert!(run.to(200).states.is_empty(), "{commits:?}");
     }
 }
 

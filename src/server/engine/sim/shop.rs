@@ -28,6 +28,8 @@ pub struct Day {
     pub stopped: Vec<Range<i64>>,
     /// They come to a record this long after it is written.
     pub lag_ms: i64,
+    /// Routers can read a failure only this long after its timestamp, as in a long transaction.
+    pub hidden_ms: i64,
     /// Each partition has its own turn.
     pub commit_ms: i64,
     pub commits: Commits,
@@ -40,6 +42,10 @@ pub enum Commits {
     Forbidden,
     /// The consumers keep their offsets elsewhere.
     None,
+    /// The same, but Kafka still has old ones.
+    Stale,
+    /// All partitions at once, as at a checkpoint.
+    Together,
     /// The failures name no group.
     NoGroup,
 }
@@ -83,7 +89,11 @@ impl Shop {
         let partition = |partition: usize| PartitionOffsets {
             topic: STEADY.to_owned(),
             partition,
-            commit: self.commits[partition].filter(|_| self.day.commits == Commits::Readable),
+            commit: match self.day.commits {
+                Commits::Readable | Commits::Together => self.commits[partition],
+                Commits::Stale => Some(0),
+                _ => None,
+            },
             log: 0..self.logs[partition].len() as i64,
         };
         match self.day.commits {

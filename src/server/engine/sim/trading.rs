@@ -46,7 +46,8 @@ impl World {
             if !during(&self.shop.day.stopped, ms) {
                 self.consume(0, partition, Time(self.now.0 - self.shop.day.lag_ms));
                 let every = self.shop.day.commit_ms.max(STEP_MS);
-                if (ms + every * partition as i64 / PARTITIONS as i64) % every < STEP_MS {
+                let turn = if self.shop.day.commits == Commits::Together { 0 } else { partition as i64 };
+                if (ms + every * turn / PARTITIONS as i64) % every < STEP_MS {
                     self.shop.commits[partition] = Some(self.shop.positions[0][partition] as i64);
                 }
             }
@@ -80,8 +81,11 @@ impl World {
                 shop.retries.extend(count.map(|count| (ms, count, !fails)));
                 shop.paid.extend((!fails).then_some(order));
             }
-            if fails {
-                self.hand_over(order, group, (partition, offset), retry);
+            let place = (partition, offset);
+            match shop.day.hidden_ms {
+                _ if !fails => {}
+                0 => self.hand_over(order, group, place, retry),
+                ms => self.after(ms as u64, move |world| world.hand_over(order, group, place, retry)),
             }
         }
     }
@@ -110,10 +114,11 @@ impl World {
             record.push_header(Name::OriginGroup.with(group));
         }
         let source = TierPartition { tier: self.config.table.entry, partition: self.rng.usize(..PARTITIONS) };
-        self.append(source, record.clone());
+        let stamped = Time(self.now.0 - self.shop.day.hidden_ms);
+        self.append_at(stamped, source, record.clone());
         let due = Due::After(self.config.table.entry.0);
         let order = Order { record, origin: STEADY, due, retry_count: None, level: None, cause: None };
-        self.audit.open(order, source.partition, self.now);
+        self.audit.open(order, source.partition, stamped);
     }
 }
 

@@ -231,7 +231,11 @@ impl World {
     }
 
     pub fn append(&mut self, source: TierPartition, record: Record) {
-        self.broker.append(source, record, self.now, &mut self.rng);
+        self.append_at(self.now, source, record);
+    }
+
+    pub fn append_at(&mut self, stamped: Time, source: TierPartition, record: Record) {
+        self.broker.append(source, record, stamped, &mut self.rng);
         for router in self.routers.iter_mut().filter(|router| router.cursors.contains_key(&source)) {
             router.wake = self.now;
         }

@@ -100,6 +100,7 @@ pub fn judge(config: &Config, facts: &Facts, findings: &mut Findings) {
         } else if *name == config.names.pauses() {
             add("compaction", topic.forgets_pauses());
         } else if *name == config.names.held() {
+            add("timestamp_type", topic.not_stamped());
             add("compaction", topic.compacted("held records"));
             add("retention_time", topic.thin_retention(0));
             add("retention_size", topic.limited_by_size());
@@ -200,6 +201,14 @@ impl Topic<'_> {
             message,
             format!("set topics.partitions = {}, then: {SETUP}", own.max(entry)),
         )
+    }
+
+    fn not_stamped(&self) -> Verdict {
+        self.setting(TIMESTAMP_TYPE)?;
+        let message =
+            "it has CreateTime, so it is taken for an application's, and no router starts to serve it";
+        let fix = self.alter(TIMESTAMP_TYPE, "LogAppendTime");
+        Ok(fault_if(self.state.stamps_records() == Some(false), Warning, message, fix))
     }
 
     fn compacted(&self, records: &str) -> Verdict {

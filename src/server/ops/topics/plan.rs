@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::change::{Change, Correction};
 use super::inventory::{Inventory, TopicState};
 use super::limits::{Limits, Refusal, Request};
-use super::wanted::{Wanted, wanted_within};
+use super::wanted::{Role, Wanted, wanted_within};
 use crate::kafka;
 use crate::kafka::router::{Cluster, NewTopic};
 use crate::kafka::state::ErrorClass;
@@ -65,7 +65,11 @@ impl Plan {
         let mut plan = Plan::default();
         let all =
             wanted_within(config, Some(inventory), limits.cap(MAX_MESSAGE_BYTES).map(|cap| cap as usize));
-        for wanted in &all {
+        // Routers of the first release may run here, and would not read the held topic after a rollback.
+        let spares_held = scope == Scope::MissingTopics
+            && inventory.topics.contains_key(&config.names.pauses())
+            && !(config.topics.held_is_set || config.policies.have_a_breaker());
+        for wanted in all.iter().filter(|wanted| !(spares_held && wanted.role == Role::Held)) {
             let NewTopic { name, replication, .. } = &wanted.topic;
             let changes = match inventory.topics.get(name) {
                 Some(_) if scope == Scope::MissingTopics => continue,
