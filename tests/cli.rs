@@ -40,13 +40,17 @@ fn silent_broker() -> (TcpListener, String) {
 #[test]
 fn the_demo_shows_the_cycle_and_no_delay_is_short() {
     let (code, stdout, stderr) = run("not even a configuration", &["demo"]);
-    assert_eq!((code, &*stderr), (0, ""));
-    for said in ["stand-in", "order-2  retry 1 after", "orders.dlq: exhausted", "orders.dlq: rejected"] {
+    assert!(code == 0 && stderr.lines().count() == 1 && stderr.contains("a breaker is open"), "{stderr}");
+    let outage = ["the breaker opens", "the breaker closes", "All 60 were paid"];
+    for said in ["stand-in", "order-2  retry 1 after", "orders.dlq: exhausted", "orders.dlq: rejected"]
+        .iter()
+        .chain(&outage)
+    {
         assert!(stdout.contains(said), "{said}: {stdout}");
     }
-    let rows: Vec<Vec<&str>> =
-        stdout.lines().rev().take(4).map(|row| row.split_whitespace().collect()).collect();
-    for (row, delay) in rows.iter().zip([5.0, 3.0, 2.0, 1.0]) {
+    let mut rows = stdout.split_once("LONGEST").unwrap().1.lines().skip(1);
+    for delay in [1.0, 2.0, 3.0, 5.0] {
+        let row: Vec<&str> = rows.next().unwrap().split_whitespace().collect();
         assert!(row[3].parse::<f64>().unwrap() >= delay, "{row:?}");
     }
 }

@@ -162,6 +162,7 @@ fn topic_settings_are_overridden_or_left_out_and_each_topic_keeps_what_it_needs(
             "retry_pauses compact -1 2000000 14400000 -",
             "retry_timers delete 86400000 1967232 14400000 -",
             "retry_timers_state compact -1 2000000 14400000 -",
+            "retry_held delete 86400000 2000000 14400000 -",
             "retry_suspects delete 86400000 - 14400000 -",
         ]
     );

@@ -9,7 +9,7 @@ fn setup_makes_safe_topics_once_and_a_dry_run_makes_none() {
     let plan = deployment.json(&["setup", "--dry-run"]);
     assert_eq!(
         (plan["changes"].as_array().unwrap().len(), deployment.kafka.partitions(&deployment.entry)),
-        (6, 0)
+        (7, 0)
     );
 
     deployment.setup();

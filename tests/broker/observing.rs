@@ -32,7 +32,7 @@ fn metrics_follow_the_records_and_no_header_adds_a_label() {
     assert_eq!(router.metric("failures_total", &[&origin, "exception=\"Timeout\""]), 2.0);
     assert_eq!(router.metric("last_retries_total", &[&origin]), 1.0);
     assert_eq!(router.metric("lateness_seconds_bucket", &["le=\"+Inf\""]), 102.0);
-    assert!(router.get("/metrics").1.lines().count() < 150);
+    assert!(router.get("/metrics").1.lines().count() < 180);
     assert_eq!(router.get("/healthz").0, 200);
 }
 

@@ -65,8 +65,7 @@ fn a_paused_origin_stays_paused_and_a_resumed_one_does_not() {
         let commit = deployment.kafka.committed(&tier, held.partition.unwrap());
         commit.is_some_and(|(offset, _)| offset > held.offset)
     });
+    assert_eq!(deployment.kafka.expect(&deployment.held(), 1)[0].id(), "paused");
     assert_eq!(deployment.kafka.size(&paused), 0);
-    let waiting = [tier, deployment.held()].map(|topic| deployment.kafka.read(&topic)).concat();
-    assert!(waiting.iter().any(|record| record.id() == "paused" && record.time() > held.time()));
     deployment.kafka.expect(&deployment.origin, 1);
 }

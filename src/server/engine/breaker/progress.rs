@@ -9,7 +9,8 @@ use crate::protocol::time::Tick;
 
 /// A group has no commits only if it still has none after this. Most clients commit every 5 s.
 const FIRST_COMMIT: Duration = Duration::from_secs(6);
-/// A partition whose commit lags and stands still for this long has no consumer. Kafka Streams commits every 30 s.
+/// A partition whose commit lags and stands still for this long, while others move, has no consumer.
+/// Kafka Streams commits every 30 s.
 const STOPPED: Duration = Duration::from_secs(35);
 /// Commits that stand still for this long while records go on failing are left over from other consumers.
 const ABANDONED: Duration = Duration::from_secs(300);
@@ -57,6 +58,8 @@ pub struct Progress {
     last_first: Tick,
     /// The failures at the last answer.
     failures: u64,
+    /// When a commit last moved.
+    moved: Tick,
     /// When records have failed since a commit last moved.
     failing_uncommitted: Option<Range<Tick>>,
     /// Since when there are no commits to go by.
@@ -127,7 +130,9 @@ impl Progress {
             let partition = self.partitions.entry((topic, number)).or_default();
             let (before, commit) = (partition.commit, commit.or(partition.commit).unwrap_or(log.start));
             partition.commit = Some(commit);
-            self.failing_uncommitted.take_if(|_| before != Some(commit));
+            if before != Some(commit) {
+                (self.moved, self.failing_uncommitted) = (asked, None);
+            }
             self.lag += (log.end - commit).max(0).unsigned_abs();
             self.totals.consumed += (commit - before.or(start).unwrap_or(commit)).max(0).unsigned_abs();
             while let Some((returned, _)) = partition.untried.pop_front_if(|(it, _)| it.offset < commit) {
@@ -163,8 +168,10 @@ impl Progress {
     /// The time up to which the commits show all that the group has consumed.
     pub fn known_until(&self) -> Option<Tick> {
         let asked = self.asked.filter(|_| self.lacking_since.is_none())?;
-        let moving =
-            self.partitions.values().filter(|it| it.commit.is_some() && asked < it.still_since + STOPPED);
+        let moving = self
+            .partitions
+            .values()
+            .filter(|it| it.commit.is_some() && self.moved < it.still_since + STOPPED);
         Some(moving.map(|partition| partition.known).fold(asked, Tick::min))
     }
 

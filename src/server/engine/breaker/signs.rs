@@ -118,7 +118,6 @@ impl Signs {
                 first >= breaker.share * (consumed - (known.totals.back - start.totals.back) as f64)
             }
             Basis::Log(_) => false,
-            Basis::Commits if consumed == 0.0 => false,
             _ => {
                 first >= breaker.min_rate * (known.last_first.since(next.at) + SAMPLE_INTERVAL).as_secs_f64()
             }

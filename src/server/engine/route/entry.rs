@@ -1,6 +1,5 @@
 //! Where and when a record reached a tier.
 
-use super::throttles::limiter_of;
 use crate::protocol::record::Fetched;
 use crate::protocol::time::Time;
 use crate::server::engine::catalog::Catalog;
@@ -37,4 +36,14 @@ impl Entry {
         let place = (self.partition as u64).rotate_right(16) ^ self.offset.unsigned_abs();
         fastrand::Rng::with_seed(fastrand::Rng::with_seed(place).u64(..) ^ self.time.0.unsigned_abs()).f64()
     }
+}
+
+/// Modulo the entry tier's partitions, an origin's rate-limit partition.
+pub fn limiter_of(origin: &str) -> usize {
+    java_hash(origin.as_bytes())
+}
+
+/// The hash by which the Java client picks a key's partition.
+pub(super) fn java_hash(key: &[u8]) -> usize {
+    (murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff) as usize
 }

@@ -17,8 +17,8 @@ mod throttles;
 
 pub use admit::{admit, admit_under};
 pub use destinations::{Closed, Destinations, Move, Step};
-pub use entry::Entry;
+pub use entry::{Entry, limiter_of};
 pub use holding::HeldTopic;
 pub use redrive::RedriveOptions;
 pub use routed::{Failure, RoutedRecord};
-pub use throttles::{Throttles, limiter_of};
+pub use throttles::Throttles;

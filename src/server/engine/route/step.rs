@@ -4,9 +4,10 @@
 use std::time::Duration;
 
 use super::destinations::{Closed, Destinations, Move, Step, overflows};
+use super::entry::{java_hash, limiter_of};
 use super::request::{expiry, may_return_to, no_retry};
 use super::routed::MISSING_GRACE;
-use super::throttles::{Limited, RateCheck, java_hash, limiter_of};
+use super::throttles::{Limited, RateCheck};
 use super::{RoutedRecord, Throttles};
 use crate::protocol::headers::{Cause, Contract, Hold, Name, value};
 use crate::protocol::record::Record;

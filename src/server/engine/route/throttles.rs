@@ -64,16 +64,6 @@ pub(super) enum RateCheck {
     TooLate(Time),
 }
 
-/// Modulo the entry tier's partitions, an origin's rate-limit partition.
-pub fn limiter_of(origin: &str) -> usize {
-    java_hash(origin.as_bytes())
-}
-
-/// The hash by which the Java client picks a key's partition.
-pub(super) fn java_hash(key: &[u8]) -> usize {
-    (murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff) as usize
-}
-
 impl Throttles {
     pub(super) fn check_rate(
         &mut self,

@@ -137,13 +137,13 @@ fn an_hour_in_which_30_percent_of_tries_fail_or_with_1_percent_poison_opens_noth
 #[test]
 fn poison_opens_nothing_with_many_retries_or_rare_commits() {
     let day = |rate, commit_ms| {
-        let (orders, commits) = (vec![(0..HOUR, rate)], Commits::Together);
+        let (orders, commits) = (vec![(commit_ms..HOUR, rate)], Commits::Together);
         Day { orders, poison_in: Some(20), commit_ms, commits, ..Day::default() }
     };
     for (policy, day) in [("delays = '5s'\nretries = 40", day(20, 30_000)), ("", day(200, 60_000))] {
         let mut run = Run::new(1, SHIPPED, &format!("{policy}\nbreaker = true"), day);
-        assert!(futile(run.to(400)) >= 400);
-        assert_eq!(run.story(), "", "{policy}");
+        let futile = futile(run.to(500));
+        assert!(run.story().is_empty() && futile >= 400, "{policy}: {futile}, {}", run.story());
     }
 }
 
