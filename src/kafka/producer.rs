@@ -21,9 +21,9 @@ use crate::protocol::time::Time;
 pub type Answer = Result<Stored, RequestError>;
 
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(not(feature = "server"), expect(dead_code))]
 pub struct Stored {
     pub time: Time,
-    #[cfg_attr(not(feature = "server"), expect(dead_code))]
     pub offset: i64,
 }
 

@@ -38,6 +38,7 @@ fn one_hold_ends_while_a_larger_one_stays(guarantee: &str) {
     router.stop();
     let _router = deployment.start();
     assert!(deployment.cli(&["resume", origin]).stdout.contains("(group small) stays paused"));
+    assert!(deployment.cli(&["resume", origin, "--group", "smal"]).stdout.contains("(group small) stays"));
     assert_eq!(deployment.cli(&["resume", origin, "--group", "small"]).code, 0);
     let resumed = now_ms();
     assert!(deployment.kafka.expect(origin, 11)[1].time() < resumed + FLOWS_WITHIN_MS);
@@ -67,6 +68,8 @@ fn a_pause_for_a_time_ends_by_itself_and_a_held_record_expires() {
     for (flag, bad) in [("--for", "0s"), ("--for", "2"), ("--for", "400d"), ("--group", " ")] {
         assert_eq!(deployment.cli(&["pause", origin, flag, bad]).code, 2, "{flag} {bad}");
     }
+    let glob = deployment.cli(&["pause", origin, "--group", "bill*", "--dry-run"]);
+    assert!(glob.stdout.contains("lists no such group"), "{}", glob.stdout);
     let ends = now_ms() + 20_000;
     deployment.pause_group("billing", &["--for", "20s"], &router);
     deployment.failures_of("billing", 1);

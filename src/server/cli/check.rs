@@ -102,12 +102,19 @@ fn show_winner(origin: &str, args: &Args, config: &Config) -> anyhow::Result<Out
     let (headers, policy) = (Contract::of(&record), config.policies.of(origin, &record));
     let (scope, kind) = (Scope::new(origin, headers.group().as_deref()), headers.exception());
     let (summary, is_listed) = (summarise(policy, usize::MAX, config), policy.line > 0);
+    let breaker = config.policies.breaker_policy(policy, origin, &record);
+    let breaker_line = breaker.breaker.as_ref().map(|_| breaker.line);
     if args.report.json {
         let (policy, schedule) = (is_listed.then_some(&summary), &summary.schedule);
         let group = &scope.group;
-        output::json(
-            &json!({ "origin": origin, "group": group, "exception": kind, "policy": policy, "schedule": schedule }),
-        )?;
+        output::json(&json!({
+            "origin": origin,
+            "group": group,
+            "exception": kind,
+            "policy": policy,
+            "breaker_line": breaker_line,
+            "schedule": schedule,
+        }))?;
         return Ok(Outcome::Fine);
     }
     let failure =
@@ -116,7 +123,13 @@ fn show_winner(origin: &str, args: &Args, config: &Config) -> anyhow::Result<Out
         true => format!("{failure} gets the policy of line {}: {policy}", policy.line),
         false => format!("{failure} matches no policy, and gets the level table."),
     })?;
+    if let Some(line) = breaker_line.filter(|&line| line != policy.line) {
+        output::line(format!("It shares the breaker of the policy of line {line}."))?;
+    }
     schedule::print(&summary.schedule)?;
+    if (summary.schedule.len() as u64) < policy.retries {
+        output::line("max_age leaves time for no more.")?;
+    }
     Ok(Outcome::Fine)
 }
 

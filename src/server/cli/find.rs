@@ -49,7 +49,11 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<Outcome> {
     let waiting = found.waiting.iter().map(|waiting| {
         let left = output::seconds(waiting.due.since(clock::wall()));
         let place = format!("{} partition {} offset {}", waiting.topic, waiting.partition, waiting.offset);
-        row(place, waiting.state, format!("due {} (in {left})", waiting.due), &waiting.summary)
+        let when = match waiting.topic == config.names.held() {
+            true => format!("since {}, by a pause or a breaker", waiting.due),
+            false => format!("due {} (in {left})", waiting.due),
+        };
+        row(place, waiting.state, when, &waiting.summary)
     });
     let dead = found.dead_letters.iter().map(|dead| {
         row(format!("dead letter {}", dead.id), dead.state, format!("died {}", dead.time), &dead.summary)

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::output::{self, Outcome, Report};
 use crate::kafka::clock;
+use crate::kafka::router::GroupReader;
 use crate::protocol::audit_note::AuditNote;
 use crate::protocol::headers::value;
 use crate::protocol::scope::Scope;
@@ -95,9 +96,18 @@ pub fn run(
             "they are written again every {wait}; `retry-router setup` makes {held}, where they would stay"
         ))?;
     }
-    let overlaps = |other: &Scope| other.origin == *origin && other.group.is_some() != scope.group.is_some();
-    for (other, pause) in holds.lasting_pauses(now).filter(|(other, _)| !pausing && overlaps(other)) {
+    let overlaps = |other: &Scope| before.is_none() || other.group.is_some() != scope.group.is_some();
+    let others = holds.lasting_pauses(now).filter(|(other, _)| other.origin == *origin && overlaps(other));
+    for (other, pause) in others.filter(|_| !pausing) {
         args.report.line(output::printable(&format!("{other} stays paused {pause}")))?;
+    }
+    if !pausing && holds.holding(&scope, now).is_some() {
+        args.report.line("its breaker is open, and holds its retries; `breaker close` ends that")?;
+    }
+    // The permission to see a group is optional, so this is no finding.
+    let is_listed = |group| GroupReader::new(&cluster.settings, group)?.listed().map(|it| it.is_some());
+    if pausing && scope.group.as_deref().is_some_and(|group| matches!(is_listed(group), Ok(false))) {
+        args.report.line("the cluster lists no such group; --group takes one exact name, so check it")?;
     }
     if doubtful {
         args.report.line(format!("finding: {origin} does not exist or may not be seen; check the name"))?;
@@ -131,10 +141,11 @@ pub fn breaker(file: &ConfigFile, BreakerCommand::Close(noted): BreakerCommand) 
         ),
         None => format!("the breaker of {scope} is not open"),
     }))?;
-    let others = holds.breakers.keys().filter(|other| opening.is_none() && other.origin == scope.origin);
-    let others: Vec<_> = others.collect();
+    let others: Vec<_> = holds.breakers.keys().filter(|_| opening.is_none()).collect();
     for other in &others {
-        args.report.line(output::printable(&format!("finding: that of {other} is; check --group")))?;
+        args.report.line(output::printable(&format!(
+            "finding: the breaker of {other} is open; check the origin and --group"
+        )))?;
     }
     let change = change.filter(|_| !args.dry_run);
     change.as_ref().map(|change| change.store(&cluster, &config.names)).transpose()?;

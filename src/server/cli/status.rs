@@ -59,14 +59,18 @@ pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
 
 fn print_holds(holds: &Holds, held: Option<&HeldStatus>, topic: &str) -> std::io::Result<()> {
     let (now, mut lines) = (clock::wall(), Vec::new());
-    let count = |key| held.map(|held| format!(" ({} held)", held.of(&key))).unwrap_or_default();
+    // Records that hop are counted in their tiers.
+    let count = |key| match held.map_or(0, |held| held.of(&key)) {
+        0 => String::new(),
+        records => format!(" ({records} held)"),
+    };
     for (scope, pause) in holds.lasting_pauses(now) {
         lines.push(format!("{scope} is paused {pause}{}", count(Key::Pause(scope.clone()))));
     }
     for (scope, opening) in &holds.breakers {
         let state = match opening.phase(now) {
             Phase::Open => "it holds retries, and sends probes",
-            Phase::Recovering => "a probe has succeeded, so it releases its records",
+            Phase::Recovering => "it is recovering, and releases its records",
             Phase::PastMaxHold => "it is past max_hold, so records use their retries",
         };
         let on = opening.exception.as_ref().map(|it| format!(", on {it}")).unwrap_or_default();

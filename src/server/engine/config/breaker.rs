@@ -43,6 +43,9 @@ pub(super) struct BreakerSection {
     probe_interval: Option<Text>,
     silence: Option<Text>,
     max_hold: Option<Text>,
+    /// It was written as `false`.
+    #[serde(rename = "(off)")]
+    pub off: Option<serde::de::IgnoredAny>,
 }
 
 impl FileText<'_> {

@@ -40,14 +40,14 @@ impl FileText<'_> {
     }
 }
 
-/// `true` becomes an empty table, and `false` is left out.
+/// `true` becomes an empty table, and `false` one with the key `(off)`.
 fn flag_as_table(table: &mut DeTable<'_>, key: &str) {
     let Some(value) = table.get_mut(key) else { return };
-    match scalar(value.get_ref()).and_then(|text| text.trim().parse().ok()) {
-        Some(true) => *value.get_mut() = DeValue::Table(DeTable::new()),
-        Some(false) => drop(table.remove(key)),
-        None => {}
-    }
+    let Some(is_on) = scalar(value.get_ref()).and_then(|text| text.trim().parse::<bool>().ok()) else {
+        return;
+    };
+    let off = (!is_on).then(|| (Spanned::new(value.span(), "(off)".into()), value.clone()));
+    *value.get_mut() = DeValue::Table(off.into_iter().collect());
 }
 
 /// Splits at each separator, but for those in a glob's braces.

@@ -33,6 +33,8 @@ pub struct Policy {
     pub max_rate: Option<f64>,
     pub return_to: Option<String>,
     pub breaker: Option<Breaker>,
+    /// It only gives some failures their own schedule, so they keep the breaker of the group's other failures.
+    pub(super) shares_breaker: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -72,6 +74,17 @@ impl Policies {
         matching.into_iter().map(|index| &self.listed[index])
     }
 
+    /// The policy whose breaker covers a record that has this `policy`.
+    pub fn breaker_policy<'a>(&'a self, policy: &'a Policy, origin: &str, record: &Record) -> &'a Policy {
+        if !policy.shares_breaker {
+            return policy;
+        }
+        let group = Contract::of(record).group();
+        self.for_origin(origin)
+            .find(|it| it.exception.is_none() && it.takes_group(group.as_deref()))
+            .unwrap_or(policy)
+    }
+
     /// An origin and group have one breaker, which the first policy that gives them one tunes.
     pub fn breaker(&self, scope: &Scope) -> Option<(&Policy, &Breaker)> {
         let mut policies = self.for_origin(&scope.origin).filter(|it| it.takes_group(scope.group.as_deref()));
@@ -97,6 +110,7 @@ impl Policy {
             max_rate: None,
             return_to: None,
             breaker: None,
+            shares_breaker: false,
         }
     }
 
@@ -153,13 +167,16 @@ impl fmt::Display for Policy {
         for (key, patterns) in [("group", &self.group), ("exception", &self.exception)] {
             patterns.as_ref().map_or(Ok(()), |patterns| write!(f, "{key} {patterns}, "))?;
         }
-        write!(f, "retries {}, ", self.retries)?;
+        write!(f, "retries {}", self.retries)?;
         match &self.delays {
-            Delays::List(delays) => {
-                write!(f, "delays {}", delays.iter().map(|&d| whole_units(d)).collect::<Vec<_>>().join(" "))?
-            }
+            _ if self.retries == 0 => {}
+            Delays::List(delays) => write!(
+                f,
+                ", delays {}",
+                delays.iter().map(|&d| whole_units(d)).collect::<Vec<_>>().join(" ")
+            )?,
             Delays::Backoff { first, factor, max } => {
-                write!(f, "backoff {} x{factor} up to {}", whole_units(*first), whole_units(*max))?
+                write!(f, ", backoff {} x{factor} up to {}", whole_units(*first), whole_units(*max))?
             }
         }
         let optional = [

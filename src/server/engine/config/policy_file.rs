@@ -87,7 +87,7 @@ impl PolicyReader<'_> {
         let retries = retries.unwrap_or(usual_retries);
         let patterns =
             |key, list: &Option<_>| list.as_ref().map(|it| self.file_text.patterns(key, it)).transpose();
-        let breaker = section.breaker.as_ref().map(|breaker| {
+        let breaker = section.breaker.as_ref().filter(|breaker| breaker.off.is_none()).map(|breaker| {
             if retries == 0 {
                 let message =
                     "a policy with retries = 0 has no retries for a breaker to judge by; remove `breaker`";
@@ -100,6 +100,7 @@ impl PolicyReader<'_> {
             group: patterns("group", &section.group)?,
             exception: patterns("exception", &section.exception)?,
             breaker: breaker.transpose()?,
+            shares_breaker: section.breaker.is_none() && section.exception.is_some() && retries > 0,
             line: self.file_text.line(section.origin.span()),
             delays,
             retries,

@@ -40,6 +40,9 @@ impl<'a> FileText<'a> {
             let mut keys = said.split('`').skip(1).step_by(2);
             match (keys.next().unwrap_or_default(), keys) {
                 (ROCKETMQ_KEY, _) => ROCKETMQ_ADVICE.to_owned(),
+                ("max_hold", _) => {
+                    "`max_hold` goes in a policy's breaker, as in breaker = { max_hold = \"12h\" }".to_owned()
+                }
                 (unknown, known) => {
                     let meant = nearest(unknown, known).unwrap_or_default();
                     format!(

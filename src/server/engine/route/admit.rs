@@ -101,7 +101,7 @@ pub fn admit_under(
         Err(detail) => return dead(record.clone(), Cause::Malformed, &detail),
     };
 
-    let has_breaker = request.policy.breaker.is_some() && (request.is_failure() || request.retry_count > 0);
+    let has_breaker = request.breaker.is_some() && (request.is_failure() || request.retry_count > 0);
     request.excused = has_breaker
         && request.is_failure()
         && !holds.breakers.is_empty()

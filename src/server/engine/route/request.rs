@@ -6,7 +6,7 @@ use super::Entry;
 use crate::protocol::headers::{Cause, Contract, HopNote, Name, value};
 use crate::protocol::time::{Time, whole_units};
 use crate::server::engine::catalog::Catalog;
-use crate::server::engine::config::{Config, Policy};
+use crate::server::engine::config::{Breaker, Config, Policy};
 
 /// Jitter keeps this far from `expires_at`, because every delivery is a little late.
 const JITTER_MARGIN: Duration = Duration::from_secs(1);
@@ -20,6 +20,7 @@ enum Timing {
 
 pub(super) struct Request<'a> {
     pub policy: &'a Policy,
+    pub breaker: Option<&'a Breaker>,
     timing: Timing,
     pub retry_count: u64,
     retryable: bool,
@@ -50,6 +51,7 @@ impl<'a> Request<'a> {
         let ages = policy.max_age.is_some() && matches!(timing, Timing::Failure(_)) && !origin.afresh;
         Ok(Request {
             policy,
+            breaker: config.policies.breaker_policy(policy, origin.name, headers.record).breaker.as_ref(),
             timing,
             retry_count: if origin.afresh { 0 } else { retry_count },
             retryable: headers.read(Name::Retryable, value::boolean)?.unwrap_or(true),
@@ -84,7 +86,7 @@ impl<'a> Request<'a> {
             Timing::Scheduled(due) => HopNote::due_at(due.max(earliest)),
             Timing::Failure(own_delay) => {
                 let refusal = no_retry(self.policy, self.retry_count, self.first_failure, entry.time);
-                match (refusal.filter(|_| !self.excused), &self.policy.breaker) {
+                match (refusal.filter(|_| !self.excused), self.breaker) {
                     (None, _) => HopNote::due_at(self.retry_time(own_delay, entry).max(earliest)),
                     (Some(refusal), None) => return Err(refusal),
                     // It may be one of the first failures of an outage that the breaker has yet to see.

@@ -93,6 +93,25 @@ fn an_open_breaker_holds_its_groups_failures_and_counts_none_of_them() {
 }
 
 #[test]
+fn failures_with_a_schedule_of_their_own_keep_their_groups_breaker_unless_it_is_switched_off() {
+    let cluster = with_policies(&[
+        "exception = '*Timeout*'\nretries = 9",
+        "exception = 'Busy*'\nbreaker = false",
+        "group = 'mail'",
+        "breaker = true",
+    ]);
+    ["billing", "mail"].iter().for_each(|group| cluster.store(&format!("breaker:orders {group}"), OPEN));
+    for (group, reason, topic) in [
+        ("billing", "TimeoutException", "retry_held"),
+        ("billing", "BusyException", "orders"),
+        ("mail", "TimeoutException", "orders"),
+    ] {
+        let arrival = cluster.arrival(&[("origin_group", group), ("failure_reason", reason)]);
+        assert_eq!(arrival.topic, topic, "{group} {reason}");
+    }
+}
+
+#[test]
 fn a_last_failure_waits_to_see_whether_the_breaker_opens() {
     let (cluster, last) = (with_policies(&["breaker = true"]), failure(&[BILLING, ("retry_count", "4")]));
     let dead = cluster.follow(last.clone(), ENTRY, T0, 9);
