@@ -150,7 +150,7 @@ fn only_poison_dies_at_a_fifth_of_the_futile_retries(guarantee: &'static str) {
 }
 
 #[test]
-fn an_outage_of_ten_tables_kills_only_poison_on_three_routers() {
+fn matrix_an_outage_of_ten_tables_kills_only_poison_on_three_routers() {
     only_poison_dies_at_a_fifth_of_the_futile_retries("");
 }
 
@@ -160,7 +160,7 @@ fn matrix_an_outage_of_ten_tables_kills_only_poison_with_exactly_once() {
 }
 
 #[test]
-fn matrix_it_stays_open_through_a_restart_and_while_the_consumers_are_stopped() {
+fn it_stays_open_through_a_restart_and_while_the_consumers_are_stopped() {
     let mut shop = Shop::new(EXACTLY_ONCE, "true");
     let (router, application) = (shop.deployment.start(), shop.pay());
     let opened = shop.open_with(300);

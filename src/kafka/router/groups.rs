@@ -3,9 +3,11 @@
 //! It keeps off the admin client, whose requests about groups can abort the process.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode;
 
 use super::quiet::Quiet;
 use crate::kafka::bootstrap;
@@ -14,11 +16,15 @@ use crate::kafka::error::{Error, REQUEST_TIMEOUT};
 use crate::kafka::settings::{Settings, create};
 use crate::kafka::state::{RequestError, Starts, TopicPartition};
 
+const DENIED: RDKafkaErrorCode = RDKafkaErrorCode::GroupAuthorizationFailed;
+
 /// A client of its own, so that a slow answer holds up no other request.
 #[derive(Clone)]
 pub struct GroupReader {
     inner: Arc<BaseConsumer<Quiet>>,
     group: String,
+    /// The cluster has said that this principal may not describe the group, and has given no commits since.
+    is_denied: Arc<AtomicBool>,
 }
 
 pub struct ListedGroup {
@@ -33,7 +39,7 @@ impl GroupReader {
         let mut config = settings.tier_consumer(group, false);
         config.remove("group.instance.id");
         let inner = bootstrap::watch(create(&config, Quiet::default())?, &config, Consumer::client);
-        Ok(GroupReader { inner, group: group.to_owned() })
+        Ok(GroupReader { inner, group: group.to_owned(), is_denied: Arc::default() })
     }
 
     /// A group that this principal may not describe is not listed.
@@ -59,9 +65,14 @@ impl GroupReader {
 
     /// In the order asked.
     pub fn commits(&self, partitions: Vec<TopicPartition>) -> Result<Starts, Error> {
+        let read = read_commits(&self.inner, partitions);
         // Events pile up in a client that is kept, unless they are read.
-        (0..20).for_each(|_| drop(self.inner.poll(Duration::ZERO)));
-        read_commits(&self.inner, partitions).map_err(|error| self.failed(error))
+        let errors = (0..20).filter_map(|_| self.inner.poll(Duration::ZERO)?.err());
+        let denials = errors.filter(|error| error.rdkafka_error_code() == Some(DENIED)).count();
+        // A denial is an event, which comes once. The request itself only times out.
+        let is_denied = read.is_err() && (denials > 0 || self.is_denied.load(Relaxed));
+        self.is_denied.store(is_denied, Relaxed);
+        read.map_err(|error| if is_denied { self.failed(DENIED) } else { self.failed(error) })
     }
 
     fn list(&self, group: Option<&str>) -> Result<Vec<ListedGroup>, Error> {
