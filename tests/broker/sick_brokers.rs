@@ -41,6 +41,8 @@ fn a_router_that_cannot_commit_stops_piling_up_work() {
 #[test]
 fn records_that_are_never_fetched_show_in_readiness_and_a_metric() {
     let deployment = Deployment::new("500ms");
+    // So that the fetch that is caught is the tier's.
+    deployment.kafka.delete(&deployment.held());
     let (router, proxy) = deployment.start_behind_proxy(&[]);
     let fetches = proxy.hold(Api::Fetch, &[""], Holding::All);
     wait_until("a fetch", || fetches.has_caught());

@@ -98,7 +98,7 @@ fn an_outage_of_ten_tables_kills_only_poison_at_a_fifth_of_the_futile_retries_an
 }
 
 #[test]
-fn a_burst_of_300_with_no_other_traffic_outlasts_two_hours_and_is_released_at_a_rising_rate() {
+fn matrix_a_burst_of_300_with_no_other_traffic_outlasts_two_hours_and_is_released_at_a_rising_rate() {
     let day = Day { orders: vec![(1000..1100, 3000)], ..outage(0, 2 * HOUR) };
     let mut run = Run::new(1, SHIPPED, "breaker = true", day);
     let shop = run.ends_with_only_the_poison_dead(2 * 3600 + 1000);
@@ -113,7 +113,7 @@ fn a_burst_of_300_with_no_other_traffic_outlasts_two_hours_and_is_released_at_a_
 }
 
 #[test]
-fn an_hour_in_which_30_percent_of_tries_fail_or_with_1_percent_poison_opens_nothing() {
+fn matrix_an_hour_in_which_30_percent_of_tries_fail_or_with_1_percent_poison_opens_nothing() {
     let steady = |rate| Day { orders: vec![(0..HOUR, rate)], commit_ms: 5000, ..Day::default() };
     let stalls: Vec<_> = (1..30).map(|n| n * 120_000..n * 120_000 + 40_000).collect();
     let bursts = (0..60).map(|n| (n * 60_000..n * 60_000 + 100, 2000)).collect();
