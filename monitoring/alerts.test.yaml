@@ -423,6 +423,35 @@ tests:
               runbook: docs/operations.md#retryrouterconfigrejected
       - { eval_time: 10m, alertname: RetryRouterConfigRejected }
 
+  - name: a subscription that stays stopped or far behind, and not one that stumbles or is paused
+    interval: 1m
+    input_series:
+      - series: retry_router_subscription_state{job="r", instance="a", group="billing", state="down"}
+        values: 0 1 0 0 1x4 0x20
+      - series: retry_router_subscription_state{job="r", instance="a", group="mail", state="paused"}
+        values: 1x30
+      - series: retry_router_subscription_lag{job="r", instance="a", group="billing", topic="orders"}
+        values: 5000x30
+      - series: retry_router_subscription_lag{job="r", instance="a", group="mail", topic="orders"}
+        values: 5000x30
+    alert_rule_test:
+      - { eval_time: 3m, alertname: RetryRouterSubscriptionStopped }
+      - eval_time: 7m
+        alertname: RetryRouterSubscriptionStopped
+        exp_alerts:
+          - exp_labels: { severity: critical, job: r, group: billing, state: down }
+            exp_annotations:
+              summary: The subscription billing is down, and its records wait.
+              runbook: docs/operations.md#retryroutersubscriptionstopped
+      - { eval_time: 20m, alertname: RetryRouterSubscriptionBehind }
+      - eval_time: 26m
+        alertname: RetryRouterSubscriptionBehind
+        exp_alerts:
+          - exp_labels: { severity: warning, job: r, group: billing }
+            exp_annotations:
+              summary: The subscription billing is 5k records behind.
+              runbook: docs/operations.md#retryroutersubscriptionbehind
+
   - name: a spool that stays deep or is nearly full, and not one that has a burst
     interval: 1m
     input_series:

@@ -218,6 +218,26 @@ groups:
           summary: "{{ $labels.instance }} rejected its configuration file, and runs the previous one."
           runbook: docs/operations.md#retryrouterconfigrejected
 
+      - alert: RetryRouterSubscriptionStopped
+        expr: max by (job, group, state) (retry_router_subscription_state{state=~"down|failing|starting"}) == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The subscription {{ $labels.group }} is {{ $labels.state }}, and its records wait.
+          runbook: docs/operations.md#retryroutersubscriptionstopped
+
+      - alert: RetryRouterSubscriptionBehind
+        expr: |
+          max by (job, group) (retry_router_subscription_lag) > 1000
+            unless on (job, group) retry_router_subscription_state{state!="running"} == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The subscription {{ $labels.group }} is {{ $value | humanize }} records behind.
+          runbook: docs/operations.md#retryroutersubscriptionbehind
+
   # These come from applications that use the Rust library, so scrape those too.
   - name: retry-client
     rules:

@@ -1,4 +1,4 @@
-# docs/kubernetes.md has examples. Only `kafka.brokers` and `config.origins` are required.
+# docs/kubernetes.md has examples. Only `kafka.brokers` is required, and `config.origins` or `config.subscription`.
 # No secret goes in here: name the Secret that holds it.
 
 image:

@@ -9,7 +9,7 @@ use super::Error;
 const DEPTH: Duration = Duration::from_millis(100);
 
 pub struct Bucket {
-    interval: Duration,
+    pub interval: Duration,
     /// When the next token is there.
     pub ready_at: Instant,
 }
@@ -17,8 +17,11 @@ pub struct Bucket {
 impl Bucket {
     pub fn new(per_second: u32) -> Result<Bucket, Error> {
         let interval = Duration::from_secs(1).checked_div(per_second);
-        let interval = interval.ok_or_else(|| Error::Invalid("rate_limit must be above 0".into()))?;
-        Ok(Bucket { interval, ready_at: Instant::now() })
+        interval.map(Bucket::every).ok_or_else(|| Error::Invalid("rate_limit must be above 0".into()))
+    }
+
+    pub fn every(interval: Duration) -> Bucket {
+        Bucket { interval, ready_at: Instant::now() }
     }
 
     pub fn take(&mut self, now: Instant) {

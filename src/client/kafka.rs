@@ -40,6 +40,11 @@ impl Kafka {
         Kafka { entry_tier: topic.into(), ..self }
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) fn of_router(settings: Settings, entry_tier: String) -> Kafka {
+        Kafka { settings, entry_tier }
+    }
+
     /// It has the entry tier's prefix.
     pub(super) fn timers(&self) -> String {
         format!("{}_timers", self.entry_tier.rsplit_once('_').map_or("retry", |(prefix, _)| prefix))

@@ -34,6 +34,8 @@ mod producer;
 mod redis;
 mod writer;
 
+#[cfg(feature = "server")]
+pub(crate) use consumer::Subscriber;
 pub use consumer::{Consumer, Failure, Message, MessageBuilder};
 pub use deduplicator::{Claim, Deduplicator, StoreError};
 pub use error::Error;

@@ -18,6 +18,8 @@ pub mod pause;
 #[cfg(feature = "server")]
 pub mod scope;
 #[cfg(feature = "server")]
+pub mod subscription;
+#[cfg(feature = "server")]
 pub mod suspect;
 #[cfg(feature = "server")]
 pub mod timer_state;

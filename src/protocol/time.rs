@@ -4,6 +4,9 @@ use std::fmt;
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
+/// The most that a consumer waits in place: for a call, a probe, or an ordered record's next try.
+pub const LONGEST_IN_PLACE: Duration = Duration::from_secs(6 * 3600);
+
 /// Wall time, in milliseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub i64);
@@ -101,7 +104,6 @@ pub fn whole_units(duration: Duration) -> String {
 }
 
 /// `first`, doubled `times` times, up to `most`.
-#[cfg(feature = "server")]
 pub fn doubled(first: Duration, times: u32, most: Duration) -> Duration {
     first.saturating_mul(2u32.saturating_pow(times)).min(most)
 }

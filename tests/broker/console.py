@@ -50,6 +50,11 @@ def tiers(page):
     expect(page.get_by_role("img", name="tiers").locator(".step").last).to_contain_text("7 waiting")
     expect(page.locator("#totals")).to_contain_text("Timers3")
 
+    subscriptions = page.get_by_role("region", name="Subscriptions")
+    expect(subscriptions).to_contain_text(f"{PREFIX}-billingdown")
+    expect(subscriptions).to_contain_text("so its records wait: cannot connect")
+    expect(subscriptions).to_contain_text(re.compile(r"invoices: lag 6 · 0 done, \d+ failed"))
+
     hand_over("failing", failure_reason="TimeoutException: the provider is slow")
     expect(page.locator("#failing")).to_contain_text("TimeoutException")
     coming_in, returned, _, late = (entry.get_by_role("cell").nth(column) for column in range(3, 7))

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 
+use crate::service::Service;
 use crate::support::*;
 
 const TOKEN: &str = "the-token-of-this-test";
@@ -69,6 +70,12 @@ fn the_console_finds_repairs_redrives_and_discards_dead_letters() {
 #[test]
 fn the_console_shows_the_tiers_pauses_an_origin_and_closes_a_breaker() {
     let deployment = Deployment::new("500ms 1h").with_timers(PAYMENTS_BREAKER);
+    let (mut service, invoices) = (Service::start(|_| 200), deployment.topic("invoices"));
+    service.kill();
+    deployment.kafka.create(&invoices, 1, &[]);
+    deployment.writer.write(&invoices, (0..6).map(Record::keyed));
+    let subscription = deployment.subscription(&service.url, "").replace(&deployment.origin, &invoices);
+    deployment.configure(&[TIMERS, PAYMENTS_BREAKER, &subscription].join("\n"));
     let router = deployment.start();
     deployment.open_breaker("payments", HOSTILE, 3_600_000);
     deployment.hand_over((0..4).map(|n| deployment.scheduled(n, 3 * 3_600_000)));

@@ -114,6 +114,7 @@ fn the_chart_with_everything_switched_on_renders_a_valid_file() {
         "kafka-login": { "user": "router", "pass": "hunter2", "key-password": "hunter2" },
         "archive": { "uri": "postgres://db/letters" },
         "console": { "token": TOKEN },
+        "webhook": { "secret": "whsec_c2l4dGVlbiBieXRlcyBhdCB0aGUgbGVhc3Q=" },
     });
     install(&mut deployment, &values, &secrets);
     let report = deployment.json(&["check"]);
@@ -123,6 +124,8 @@ fn the_chart_with_everything_switched_on_renders_a_valid_file() {
         [&json!("104857600"), &Value::Null]
     );
     assert_eq!([&report["policies"][0]["jitter"], &report["warnings"]], [&json!(0.2), &json!([])]);
+    let subscription = &report["subscriptions"][0];
+    assert_eq!([&subscription["concurrency"], &subscription["signed"]], [&json!(64), &json!(true)]);
     let policy = &report["policies"][0];
     assert_eq!([&policy["breaker"]["share"], &policy["exception"][1]], [&json!(0.5), &json!("i/o timeout")]);
 }

@@ -5,6 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::service::Service;
 use crate::support::*;
 
 struct Prometheus {
@@ -117,9 +118,13 @@ fn names(query: &str) -> (Vec<&str>, Vec<&str>) {
 #[test]
 fn the_dashboard_and_the_rules_find_their_data_in_a_real_scrape() {
     let deployment = Deployment::without_topics("500ms 1s").with_topics(1, &[("max.message.bytes", "10000")]);
+    let service = Service::start(|_| 204);
     // Exactly-once adds the transactions to all the other metrics.
     deployment.configure(&format!(
-        "{EXACTLY_ONCE}\ndead_letters.archive = \"sqlite:archive.db\"\n{PAYMENTS_BREAKER}"
+        "{EXACTLY_ONCE}\ndead_letters.archive = \"sqlite:archive.db\"\n{PAYMENTS_BREAKER}\n\
+         [[subscription]]\ngroup = '{0}'\ntopics = ['{0}-missing']\nurl = '{1}'\n\
+         [[subscription]]\ngroup = '{0}-idle'\ntopics = ['{0}-orders']\nurl = '{1}'",
+        deployment.id, service.url
     ));
     let router = deployment.start();
     deployment.open_breaker("payments", "java.io.IOException", 3_600_000);

@@ -34,6 +34,17 @@ pub fn example(name: &str) -> PathBuf {
     project_file(program.with_file_name("examples").join(name).to_str().unwrap())
 }
 
+/// Writes NAME.key, the self-signed NAME.crt, and NAME.pem with both.
+pub fn make_certificate(folder: &Path, name: &str, more: &str) {
+    let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
+    let arguments = format!("{new} -subj /CN={name} -keyout {name}.key -out {name}.crt {more}");
+    let made = Command::new("openssl").args(arguments.split_whitespace()).current_dir(folder).output();
+    assert!(made.expect("openssl is installed").status.success());
+    let file = |extension| folder.join(name).with_extension(extension);
+    let both = ["key", "crt"].map(|extension| std::fs::read_to_string(file(extension)).unwrap());
+    std::fs::write(file("pem"), both.concat()).unwrap();
+}
+
 pub fn shared_broker() -> String {
     std::env::var("TEST_BROKERS").expect(
         "these tests need Kafka: run scripts/test, or set TEST_BROKERS to what `scripts/kafka up` prints",

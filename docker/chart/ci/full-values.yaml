@@ -60,11 +60,23 @@ config:
       delays: [5s, 5m]
       retries: 3
       return_to: "{origin}.{group}.retry"
+  subscription:
+    - group: invoicing
+      topics: [invoices.urgent, invoices]
+      url: https://invoicing:8443/invoices
+      ordered: true
+      secret: ["${WEBHOOK_SECRET}", "${OLD_WEBHOOK_SECRET:-}"]
+      concurrency: 64
+      max_rate: 500
+      headers: {Authorization: "Bearer ${KEY_PASSWORD}", X-Tenant: eu}
+      tls: {ca: /etc/secrets/kafka-ca/ca.crt}
+      deduplicate: redis://cache:6379
 
 env:
   RACK: zone-a
 secretEnv:
   KEY_PASSWORD: {name: kafka-login, key: key-password}
+  WEBHOOK_SECRET: {name: webhook, key: secret}
 secretFiles: [kafka-ca]
 
 serviceAccount:

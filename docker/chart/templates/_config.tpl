@@ -20,8 +20,10 @@ which the router refuses. JSON writes it as 6, and JSON's strings, numbers and l
 {{- define "retry-router.refuseSecret" -}}
   {{- $key := index . 0 -}}
   {{- $literal := regexReplaceAll `\$\{\w+(:-)?\}` (index . 1) "" -}}
-  {{- $secretKey := regexMatch `^token$|(password|passphrase|secret|key\.pem|jaas\.config|oauthbearer\.config)$` $key -}}
-  {{- $secretUrl := and (eq $key "archive") (regexMatch `://[^:/@]*:[^@]+@|[?&]password=[^&]` $literal) -}}
+  {{- /* What is left of a list of variables, or of an authorization's scheme, is no secret. */ -}}
+  {{- $literal = regexReplaceAll `^(?i:bearer |basic )?[][, ]*$` $literal "" -}}
+  {{- $secretKey := regexMatch `^token$|^headers\.(?i:.*(authorization|key|token))$|(password|passphrase|secret|key\.pem|jaas\.config|oauthbearer\.config)$` $key -}}
+  {{- $secretUrl := and (has $key (list "archive" "url" "deduplicate")) (regexMatch `://[^:/@]*:[^@]+@|[?&]password=[^&]` $literal) -}}
   {{- if or $secretUrl (and $secretKey $literal) -}}
     {{- fail (printf "config: `%s` would put a secret in the ConfigMap. Write ${NAME} in its place, and set secretEnv.NAME" $key) -}}
   {{- end -}}
@@ -75,15 +77,15 @@ which the router refuses. JSON writes it as 6, and JSON's strings, numbers and l
 
 {{- define "retry-router.config" -}}
   {{- $config := .Values.config -}}
-  {{- if not $config.origins -}}
-    {{- fail "set config.origins to the topics that records may return to" -}}
+  {{- if not (or $config.origins $config.subscription) -}}
+    {{- fail "set config.origins to the topics that records may return to, or config.subscription" -}}
   {{- end -}}
   {{- if and (hasPrefix "sqlite:" (dig "dead_letters" "archive" "" $config)) (gt (int .Values.replicas) 1) -}}
     {{- fail "each pod would have its own SQLite archive, with its own ids. Set archive.secret.name, or replicas to 1" -}}
   {{- end -}}
   {{- $archive := empty .Values.archive.secret.name | ternary dict (dict "archive" "${ARCHIVE_URL}") -}}
   {{- $topics := $config.topics | default dict -}}
-  {{- include "retry-router.table" (list "" dict (omit $config "kafka" "topics" "dead_letters" "http" "policy")) -}}
+  {{- include "retry-router.table" (list "" dict (omit $config "kafka" "topics" "dead_letters" "http" "policy" "subscription")) -}}
   {{- include "retry-router.kafka" . -}}
   {{- include "retry-router.table" (list "[topics]" dict (omit $topics "settings")) -}}
   {{- include "retry-router.table" (list "[topics.settings]" dict $topics.settings) -}}
@@ -91,6 +93,9 @@ which the router refuses. JSON writes it as 6, and JSON's strings, numbers and l
   {{- include "retry-router.http" . -}}
   {{- range $config.policy -}}
     {{- include "retry-router.table" (list "[[policy]]" dict .) -}}
+  {{- end -}}
+  {{- range $config.subscription -}}
+    {{- include "retry-router.table" (list "[[subscription]]" dict .) -}}
   {{- end -}}
 {{- end -}}
 

@@ -2,19 +2,22 @@
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use tracing::{Instrument, debug, field, info_span, warn};
+use tracing::{Instrument, Span, debug, field, info_span, warn};
 
-use super::builder::LONGEST;
+use super::breaker::Breaker;
 use super::input::Outcome;
 use super::{Consumer, Failure, Message};
 use crate::client::deduplicator::{STORE_TIMEOUT, Store};
 use crate::client::writer::AsyncWriter;
 use crate::client::{Claim, Error};
-use crate::kafka::Settings;
+use crate::kafka::logs::throttled;
+use crate::kafka::{Settings, lock};
 use crate::protocol::headers::{Name, value};
+use crate::protocol::time::LONGEST_IN_PLACE;
 
 /// Between two looks at a lease, a store or a cluster that was not ready.
 const RETRY: Duration = Duration::from_millis(500);
@@ -24,7 +27,7 @@ pub enum End {
     Finished(Outcome),
     /// It failed, and is tried again in place.
     Failed(Duration),
-    /// The handler was not called.
+    /// It uses no retry: the handler was not called, or the breaker excuses its failure.
     Waits(Duration),
 }
 
@@ -32,10 +35,15 @@ pub struct Attempts<'a, H> {
     consumer: &'a Consumer,
     handler: &'a H,
     writer: AsyncWriter,
+    breaker: Option<&'a Mutex<Breaker>>,
 }
 
 impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
-    pub fn new(consumer: &'a Consumer, handler: &'a H) -> Result<Self, Error> {
+    pub fn new(
+        consumer: &'a Consumer,
+        handler: &'a H,
+        breaker: Option<&'a Mutex<Breaker>>,
+    ) -> Result<Self, Error> {
         // What came compressed may fit the entry tier only so, which the broker must judge.
         let defaults = [
             ("compression.codec", "zstd"),
@@ -45,56 +53,67 @@ impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
         Ok(Attempts {
             consumer,
             handler,
+            breaker,
             writer: AsyncWriter::new(consumer.kafka.producer_config(&defaults)?)?,
         })
     }
 
-    pub async fn attempt(&self, message: &Message) -> Result<End, Error> {
-        let (result, expired) = match &self.consumer.store {
-            // The router makes it a dead letter.
-            _ if message.has_expired() => (Err(Failure::retry("expired before it was handled")), true),
-            Some(store) => match Box::pin(self.call_once(&**store, message)).await {
-                Ok(result) => (result, false),
-                Err(end) => return Ok(end),
-            },
-            None => (self.call(message).await, false),
+    pub async fn attempt(&self, message: &Message, is_probe: bool) -> Result<End, Error> {
+        let tell_breaker = |succeeded| {
+            self.breaker.inspect(|it| lock(it).end(is_probe, succeeded, Instant::now().into()));
         };
-        let Err(mut failure) = result else { return Ok(End::Finished(Outcome::Done)) };
+        if message.has_expired() {
+            tell_breaker(None);
+            // The router makes it a dead letter.
+            let failure = Failure::retry("expired before it was handled");
+            return Box::pin(self.hand_over(message, failure, Outcome::Expired)).await;
+        }
+        let result = match &self.consumer.store {
+            Some(store) => Box::pin(self.call_once(&**store, message)).await,
+            None => Ok(self.call(message).await),
+        };
+        let failure = match result {
+            Ok(Ok(())) => {
+                tell_breaker(Some(true));
+                return Ok(End::Finished(Outcome::Done));
+            }
+            Ok(Err(failure)) => failure,
+            Err(end) => {
+                tell_breaker(None);
+                return Ok(end);
+            }
+        };
+        let wait = |usual| failure.delay.unwrap_or(usual).min(LONGEST_IN_PLACE);
+        match (self.breaker, &self.consumer.subscriber) {
+            (Some(breaker), Some(subscriber)) if failure.retryable => {
+                let record = (!failure.unreached).then(|| subscriber.id(message));
+                if lock(breaker).excuses(is_probe, record, Instant::now().into()) {
+                    return Ok(End::Waits(wait(if failure.unreached { RETRY } else { Duration::ZERO })));
+                }
+            }
+            _ => tell_breaker(failure.retryable.then_some(false)),
+        }
         let outcome = match &self.consumer.ordered {
-            _ if expired => Outcome::Expired,
             _ if !failure.retryable => Outcome::Rejected,
             None => Outcome::Retried,
-            Some(delays) => match delays.get(message.tries) {
-                Some(&delay) => return Ok(End::Failed(failure.delay.unwrap_or(delay).min(LONGEST))),
-                None => {
-                    failure.retryable = false;
-                    Outcome::Exhausted
+            Some(delays) => {
+                let next = match &self.consumer.subscriber {
+                    Some(subscriber) => subscriber.wait_in_place(message, &failure),
+                    None => delays.get(message.tries).copied(),
+                };
+                match next {
+                    Some(delay) => return Ok(End::Failed(wait(delay))),
+                    None => Outcome::Exhausted,
                 }
-            },
+            }
         };
-        Box::pin(self.hand_over(message, &failure)).await?;
-        Ok(End::Finished(outcome))
+        Box::pin(self.hand_over(message, failure, outcome)).await
     }
 
     async fn call(&self, message: &Message) -> Result<(), Failure> {
-        let Message { input, partition, offset, .. } = message;
-        let span = info_span!(
-            "handle",
-            group = input.group,
-            topic = input.topic,
-            partition,
-            offset,
-            retry_count = field::Empty,
-            traceparent = field::Empty,
-        );
-        // With tracing's `log` feature, the macro would search the headers for a disabled span too.
-        if !span.is_disabled() {
-            span.record("retry_count", message.retry_count());
-            span.record(
-                "traceparent",
-                message.header("traceparent").map(|id| field::display(value::escape(id))),
-            );
-        }
+        let input = &message.input;
+        // The router exports no spans, so one for each call would only cost it time.
+        let span = if self.consumer.subscriber.is_some() { Span::none() } else { span(message) };
         let (limit, started) = (self.consumer.timeout, Instant::now());
         let call = AssertUnwindSafe(async { (self.handler)(message).await }).catch_unwind();
         let mut call = pin!(call.instrument(span));
@@ -118,7 +137,8 @@ impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
     /// The handler's result, or why it was not called.
     async fn call_once(&self, store: &dyn Store, message: &Message) -> Result<Result<(), Failure>, End> {
         let id = message.contract(Name::BusinessId).map(<[u8]>::trim_ascii).filter(|id| !id.is_empty());
-        let Some(id) = id else { return Ok(self.call(message).await) };
+        let own = self.consumer.subscriber.as_ref().filter(|_| id.is_none()).map(|it| it.id(message));
+        let Some(id) = id.or(own.as_ref().map(String::as_bytes)) else { return Ok(self.call(message).await) };
         // A stored format. A topic has no colon, and the length ends the group.
         let group = &self.consumer.group;
         let key = [format!("{}:{group}:{}:", group.len(), message.topic()).as_bytes(), id].concat();
@@ -128,7 +148,7 @@ impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
             Ok(Claim::Done) => return Err(End::Finished(Outcome::Duplicate)),
             Ok(Claim::Busy) => return Err(End::Waits(RETRY)),
             Err(error) => {
-                warn!(%error, "the deduplicator failed, and the record waits");
+                throttled!(warn, %error, "the deduplicator failed, and the record waits");
                 // It keeps its place among the calls, so that no more are read meanwhile.
                 tokio::time::sleep(2 * RETRY).await;
                 return Err(End::Waits(Duration::ZERO));
@@ -141,8 +161,20 @@ impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
         Ok(result)
     }
 
-    async fn hand_over(&self, message: &Message, failure: &Failure) -> Result<(), Error> {
-        let record = message.hand_over(failure);
+    async fn hand_over(
+        &self,
+        message: &Message,
+        mut failure: Failure,
+        outcome: Outcome,
+    ) -> Result<End, Error> {
+        let is_last = outcome == Outcome::Exhausted;
+        let record = match &self.consumer.subscriber {
+            Some(subscriber) => subscriber.hand_over(message, &message.hand_over(&failure), is_last),
+            None => {
+                failure.retryable &= !is_last;
+                message.hand_over(&failure)
+            }
+        };
         let stays = |text| format!("{text}. {message:?} stays uncommitted");
         loop {
             match self.writer.write(&self.consumer.kafka.entry_tier, &record).await {
@@ -154,6 +186,25 @@ impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
             tokio::time::sleep(RETRY).await;
         }
         debug!(record = ?message, "handed over");
-        Ok(())
+        Ok(End::Finished(outcome))
     }
+}
+
+fn span(message: &Message) -> Span {
+    let Message { input, partition, offset, .. } = message;
+    let span = info_span!(
+        "handle",
+        group = input.group,
+        topic = input.topic,
+        partition,
+        offset,
+        retry_count = field::Empty,
+        traceparent = field::Empty,
+    );
+    // With tracing's `log` feature, the macro would search the headers for a disabled span too.
+    if !span.is_disabled() {
+        span.record("retry_count", message.retry_count());
+        span.record("traceparent", message.header("traceparent").map(|id| field::display(value::escape(id))));
+    }
+    span
 }

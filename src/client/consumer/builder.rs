@@ -1,13 +1,13 @@
 //! The consumer as an application sets it up. `driver` runs it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::subscriber::Subscriber;
 use crate::client::deduplicator::Store;
 use crate::client::error::check_topic;
 use crate::client::{Deduplicator, Error, Kafka};
-
-/// Of a timeout, a pause or a wait in place.
-pub(super) const LONGEST: Duration = Duration::from_secs(6 * 3600);
+use crate::protocol::time::LONGEST_IN_PLACE;
 
 /// A member of a consumer group that hands its failures to the router.
 ///
@@ -43,6 +43,7 @@ pub struct Consumer {
     pub(super) rate_limit: Option<u32>,
     pub(super) breaker: Option<(u32, Duration)>,
     pub(super) store: Option<Box<dyn Store>>,
+    pub(super) subscriber: Option<Arc<dyn Subscriber>>,
 }
 
 impl Consumer {
@@ -64,6 +65,7 @@ impl Consumer {
             rate_limit: None,
             breaker: None,
             store: None,
+            subscriber: None,
         }
     }
 
@@ -120,6 +122,12 @@ impl Consumer {
         Consumer { store: Some(Box::new(store)), ..self }
     }
 
+    /// Makes it a subscription. Its circuit breaker then probes at no cost in retries.
+    #[cfg(feature = "server")]
+    pub(crate) fn serving(self, subscriber: Arc<dyn Subscriber>) -> Consumer {
+        Consumer { subscriber: Some(subscriber), ..self }
+    }
+
     /// The topics of one lane.
     pub(super) fn inputs(&self, topic: &str) -> impl Iterator<Item = String> + use<> {
         let named = |pattern: &String| pattern.replace("{origin}", topic).replace("{group}", &self.group);
@@ -148,7 +156,7 @@ impl Consumer {
             (self.concurrency > 0, "concurrency must be above 0"),
             (!self.timeout.is_zero(), "timeout must be above 0"),
             (
-                waits.chain([&self.timeout]).all(|&wait| wait <= LONGEST),
+                waits.chain([&self.timeout]).all(|&wait| wait <= LONGEST_IN_PLACE),
                 "a timeout, delay or pause is over 6 h",
             ),
             (

@@ -1,7 +1,7 @@
 //! The consumer's one task: it starts calls, and does its part in its group's commits and rebalances.
 
 use std::pin::{Pin, pin};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
@@ -15,12 +15,13 @@ use super::breaker::Breaker;
 use super::input::{Outcome, check_read};
 use super::lanes::Lanes;
 use super::partition::{Job, Partition};
+use super::subscriber::Subscriber;
 use super::{Consumer, Failure, Message};
 use crate::client::Error;
 use crate::client::bucket::Bucket;
 use crate::kafka::logs::throttled;
 use crate::kafka::state::{COMMIT_INTERVAL, GroupAction, GroupEvent, LAST_COMMIT, Membership, Progress};
-use crate::kafka::{ConsumerEvent, GroupConsumer, PartitionQueue, Wakeup, clock};
+use crate::kafka::{ConsumerEvent, GroupConsumer, PartitionQueue, Wakeup, clock, lock};
 
 impl Consumer {
     /// Handles records until there is an [error](Consumer::run_until).
@@ -44,8 +45,10 @@ impl Consumer {
         handler: impl AsyncFn(&Message) -> Result<(), Failure>,
     ) -> Result<(), Error> {
         self.check()?;
-        let (attempts, wake) = (Attempts::new(&self, &handler)?, Arc::new(Notify::new()));
-        let mut driver = Driver::new(&self, &wake)?;
+        let breaker =
+            self.breaker.map(|it| Mutex::new(Breaker::new(&self.group, it, self.subscriber.is_some())));
+        let (attempts, wake) = (Attempts::new(&self, &handler, breaker.as_ref())?, Arc::new(Notify::new()));
+        let mut driver = Driver::new(&self, breaker.as_ref(), &wake)?;
         let (mut calls, mut shutdown) = (FuturesUnordered::new(), pin!(shutdown.map(drop)));
         let mut ticks = tokio::time::interval(COMMIT_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -62,7 +65,7 @@ impl Consumer {
             for _ in calls.len()..self.concurrency {
                 let Some((job, is_probe)) = driver.start(now) else { break };
                 let attempts = &attempts;
-                let attempt = async move { (attempts.attempt(&job.message).await, job, is_probe) };
+                let attempt = async move { (attempts.attempt(&job.message, is_probe).await, job) };
                 let mut call = match spare.take() {
                     Some(mut call) => {
                         Pin::set(&mut call, attempt);
@@ -85,7 +88,10 @@ impl Consumer {
             tokio::select! {
                 biased;
                 () = &mut shutdown, if driver.ending.is_none() => driver.end(Ok(())),
-                _ = ticks.tick() => driver.poll_all(),
+                _ = ticks.tick() => {
+                    driver.poll_all();
+                    self.subscriber.iter().for_each(|subscriber| driver.consult(&**subscriber));
+                }
                 Some(first) = calls.next() => {
                     let now = Instant::now();
                     let more = std::iter::from_fn(|| calls.next().now_or_never()?);
@@ -99,7 +105,7 @@ impl Consumer {
     }
 }
 
-struct Driver {
+struct Driver<'a> {
     lanes: Lanes,
     consumer: GroupConsumer,
     group: Membership,
@@ -109,14 +115,18 @@ struct Driver {
     wakeup: Wakeup,
     has_joined: bool,
     bucket: Option<Bucket>,
-    breaker: Option<Breaker>,
+    breaker: Option<&'a Mutex<Breaker>>,
     /// What `run` will return.
     ending: Option<Result<(), Error>>,
     closed: bool,
 }
 
-impl Driver {
-    fn new(consumer: &Consumer, task: &Arc<Notify>) -> Result<Driver, Error> {
+impl<'a> Driver<'a> {
+    fn new(
+        consumer: &Consumer,
+        breaker: Option<&'a Mutex<Breaker>>,
+        task: &Arc<Notify>,
+    ) -> Result<Self, Error> {
         // A rebalance waits for the calls in progress.
         let poll_interval = (consumer.timeout + Duration::from_secs(300)).as_millis().to_string();
         let defaults = [
@@ -133,7 +143,7 @@ impl Driver {
         let topics: Vec<&str> = topics.iter().map(String::as_str).collect();
         Ok(Driver {
             bucket: consumer.rate_limit.map(Bucket::new).transpose()?,
-            breaker: consumer.breaker.map(|settings| Breaker::new(&consumer.group, settings)),
+            breaker,
             lanes: Lanes::new(consumer),
             consumer: GroupConsumer::join(&config, &topics, wakeup.callback()).map_err(Error::of)?,
             group: Membership::new(consumer.timeout + LAST_COMMIT),
@@ -148,17 +158,18 @@ impl Driver {
 
     /// When the rate and the breaker allow a call.
     fn allowed_at(&self, now: Instant) -> Option<Instant> {
-        let closed = self.breaker.as_ref().map_or(Some(now), |breaker| breaker.ready_at(now))?;
+        let closed = self.breaker.map_or(Some(now), |breaker| lock(breaker).ready_at(now))?;
         Some(self.bucket.as_ref().map_or(closed, |bucket| bucket.ready_at.max(closed)))
     }
 
     /// A record to handle now, and whether it is the breaker's probe.
     fn start(&mut self, now: Instant) -> Option<(Job, bool)> {
         self.allowed_at(now).filter(|&time| time <= now)?;
-        let is_probe = self.breaker.as_ref().is_some_and(Breaker::is_open);
-        let job = self.lanes.take(now, is_probe).map_err(|error| self.end(Err(error))).ok()??;
+        let (is_probe, wants_new) =
+            self.breaker.map(lock).map_or((false, false), |it| (it.is_open(), it.wants_new_record()));
+        let job = self.lanes.take(now, wants_new).map_err(|error| self.end(Err(error))).ok()??;
         self.bucket.iter_mut().for_each(|bucket| bucket.take(now));
-        self.breaker.iter_mut().for_each(Breaker::start);
+        self.breaker.inspect(|breaker| lock(breaker).start());
         Some((job, is_probe))
     }
 
@@ -166,20 +177,12 @@ impl Driver {
     fn next_start(&mut self, now: Instant) -> Option<Instant> {
         match self.allowed_at(now)? {
             later if later > now => Some(later),
-            _ => self.lanes.partitions().filter_map(|partition| partition.next_due()).min(),
+            _ => self.lanes.next_due(),
         }
     }
 
     /// `now` may be from before the call, so no wait counts from it.
-    fn settle(&mut self, (end, mut job, is_probe): (Result<End, Error>, Job, bool), now: Instant) {
-        if let Some(breaker) = &mut self.breaker {
-            let succeeded = match end {
-                Ok(End::Finished(Outcome::Done)) => Some(true),
-                Ok(End::Finished(Outcome::Retried | Outcome::Exhausted) | End::Failed(_)) => Some(false),
-                _ => None,
-            };
-            breaker.end(is_probe, succeeded, Instant::now());
-        }
+    fn settle(&mut self, (end, mut job): (Result<End, Error>, Job), now: Instant) {
         let Some(partition) = self.lanes.owner(&job) else { return };
         partition.running -= 1;
         match end {
@@ -201,6 +204,14 @@ impl Driver {
     fn poll_all(&mut self) {
         self.wakeup.raise();
         self.lanes.partitions().for_each(|partition| partition.queue.wakeup.raise());
+    }
+
+    fn consult(&mut self, subscriber: &dyn Subscriber) {
+        self.lanes.pause(|topic| subscriber.is_paused(topic));
+        if let Some(interval) = subscriber.interval(self.group.owned().len()) {
+            self.bucket.get_or_insert_with(|| Bucket::every(interval)).interval = interval;
+        }
+        subscriber.observe(self.has_joined, self.breaker.is_some_and(|breaker| lock(breaker).is_down()));
     }
 
     /// The first error is the one that is returned.
@@ -279,7 +290,7 @@ impl Driver {
                     // Only a deleted topic is lost by itself, and nobody else has that.
                     if *lost && self.group.owned().is_empty() {
                         cancel_calls();
-                        self.breaker.iter_mut().for_each(|breaker| breaker.forget_calls(Instant::now()));
+                        self.breaker.inspect(|breaker| lock(breaker).forget_calls(Instant::now()));
                     }
                 }
                 GroupAction::CommitAgain => self.lanes.partitions().for_each(Partition::commit_again),

@@ -26,6 +26,7 @@ struct Lane {
     turn: usize,
     /// Turns that are due to the lanes below.
     owed: f64,
+    is_paused: bool,
 }
 
 impl Lanes {
@@ -60,24 +61,37 @@ impl Lanes {
         Some(&mut partitions[index])
     }
 
-    pub fn take(&mut self, now: Instant, is_probe: bool) -> Result<Option<Job>, Error> {
-        take(&mut self.lanes, self.lower_share, now, is_probe)
+    pub fn pause(&mut self, is_paused: impl Fn(&str) -> bool) {
+        self.inputs.iter().for_each(|input| self.lanes[input.lane].is_paused = is_paused(&input.origin));
+    }
+
+    pub fn next_due(&self) -> Option<Instant> {
+        let partitions = self.lanes.iter().filter(|lane| !lane.is_paused).flat_map(|lane| &lane.partitions);
+        partitions.filter_map(Partition::next_due).min()
+    }
+
+    /// If it `wants_new`, a record that has waited is taken only when no partition has another.
+    pub fn take(&mut self, now: Instant, wants_new: bool) -> Result<Option<Job>, Error> {
+        if wants_new && let Some(job) = take(&mut self.lanes, self.lower_share, None)? {
+            return Ok(Some(job));
+        }
+        take(&mut self.lanes, self.lower_share, Some(now))
     }
 }
 
-fn take(lanes: &mut [Lane], share: f64, now: Instant, is_probe: bool) -> Result<Option<Job>, Error> {
+fn take(lanes: &mut [Lane], share: f64, due_by: Option<Instant>) -> Result<Option<Job>, Error> {
     let Some((lane, lower)) = lanes.split_first_mut() else { return Ok(None) };
     lane.owed = lane.owed.min(1.0) + share;
     let cedes = lane.owed >= 1.0;
-    if cedes && let Some(job) = take(lower, share, now, is_probe)? {
+    if cedes && let Some(job) = take(lower, share, due_by)? {
         lane.owed -= 1.0;
         return Ok(Some(job));
     }
-    for _ in 0..lane.partitions.len() {
+    for _ in 0..if lane.is_paused { 0 } else { lane.partitions.len() } {
         lane.turn = (lane.turn + 1) % lane.partitions.len();
-        if let Some(job) = lane.partitions[lane.turn].take(now, is_probe)? {
+        if let Some(job) = lane.partitions[lane.turn].take(due_by)? {
             return Ok(Some(job));
         }
     }
-    if cedes { Ok(None) } else { take(lower, share, now, is_probe) }
+    if cedes { Ok(None) } else { take(lower, share, due_by) }
 }

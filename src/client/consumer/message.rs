@@ -94,6 +94,12 @@ impl Message {
         value::count(self.contract(Name::RetriesLeft).filter(|_| self.has_returned())?).ok()
     }
 
+    /// The topic that it was read from, its timestamp there, and the record.
+    #[cfg(feature = "server")]
+    pub(crate) fn as_read(&self) -> (&str, Option<Time>, &Record) {
+        (&self.input.topic, self.timestamp, &self.record)
+    }
+
     pub(super) fn contract(&self, name: Name) -> Option<&[u8]> {
         self.header(name.as_str())
     }
@@ -208,6 +214,8 @@ pub struct Failure {
     reason: String,
     pub(super) retryable: bool,
     pub(super) delay: Option<Duration>,
+    /// A subscription's call did not get as far as its service, so the record cannot be the cause.
+    pub(crate) unreached: bool,
 }
 
 impl Failure {
@@ -216,7 +224,7 @@ impl Failure {
         let mut reason = format!("{reason:#}");
         // The router keeps no more, and a long one could make the record too large to hand over.
         reason.truncate(reason.floor_char_boundary(Name::FailureReason.limit()));
-        Failure { reason, retryable: true, delay: None }
+        Failure { reason, retryable: true, delay: None, unreached: false }
     }
 
     /// Try again after `delay`. It uses one retry, like any other.

@@ -8,6 +8,9 @@ mod input;
 mod lanes;
 mod message;
 mod partition;
+mod subscriber;
 
 pub use builder::Consumer;
 pub use message::{Failure, Message, MessageBuilder};
+#[cfg(feature = "server")]
+pub use subscriber::Subscriber;

@@ -84,14 +84,13 @@ impl Partition {
         self.due.first_key_value().filter(|_| !self.draining).map(|(&(time, ..), _)| time)
     }
 
-    /// The next record that may be handled now. A probe is a new one if possible, so that one bad
-    /// record cannot keep the breaker open.
-    pub fn take(&mut self, now: Instant, is_probe: bool) -> Result<Option<Job>, Error> {
-        let is_due = self.next_due().is_some_and(|time| time <= now);
-        let mut job = if !self.draining && (is_probe || !is_due) { self.read()? } else { None };
-        if job.is_none() && is_due {
-            job = self.due.pop_first().map(|(_, job)| job);
-        }
+    /// A waiting record that is due by this time, or else a new one.
+    pub fn take(&mut self, due_by: Option<Instant>) -> Result<Option<Job>, Error> {
+        let job = match self.next_due().zip(due_by) {
+            Some((due, by)) if due <= by => self.due.pop_first().map(|(_, job)| job),
+            _ if self.draining => None,
+            _ => self.read()?,
+        };
         self.running += usize::from(job.is_some());
         Ok(job)
     }

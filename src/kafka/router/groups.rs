@@ -1,4 +1,4 @@
-//! Looks at an application's consumer group without joining it.
+//! Looks at an application's consumer group without joining it, and gives a new one its start.
 //!
 //! It keeps off the admin client, whose requests about groups can abort the process.
 
@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::Offset;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
 
 use super::quiet::Quiet;
 use crate::kafka::bootstrap;
-use crate::kafka::consumer::read_commits;
+use crate::kafka::consumer::{list, read_commits};
 use crate::kafka::error::{Error, REQUEST_TIMEOUT};
 use crate::kafka::settings::{Settings, create};
 use crate::kafka::state::{RequestError, Starts, TopicPartition};
@@ -51,16 +52,49 @@ impl GroupReader {
         self.list(None)
     }
 
-    /// Fails if this principal may not describe the group, or see the topic.
     pub fn has_commits(&self, topic: &str) -> Result<bool, Error> {
+        Ok(self.topic_commits(topic)?.iter().any(|(_, commit)| commit.is_some()))
+    }
+
+    /// Fails if this principal may not describe the group, or see the topic.
+    pub fn topic_commits(&self, topic: &str) -> Result<Starts, Error> {
         let metadata =
             self.inner.fetch_metadata(Some(topic), REQUEST_TIMEOUT).map_err(|error| self.failed(error))?;
         let count: usize = metadata.topics().iter().map(|topic| topic.partitions().len()).sum();
         if count == 0 {
             return Err(self.failed(format!("{topic} cannot be seen")));
         }
-        let partitions = (0..count).map(|partition| TopicPartition { topic: topic.into(), partition });
-        Ok(self.commits(partitions.collect())?.iter().any(|(_, commit)| commit.is_some()))
+        self.commits((0..count).map(|partition| TopicPartition { topic: topic.into(), partition }).collect())
+    }
+
+    /// Commits the end of each partition, unless the group has a commit in the topic. Returns whether it did.
+    /// Kafka takes this only while the group has no members, so it cannot move one that has begun.
+    pub fn start_at_end(&self, topic: &str) -> Result<bool, Error> {
+        let commits = self.topic_commits(topic)?;
+        if commits.iter().any(|(_, commit)| commit.is_some()) {
+            return Ok(false);
+        }
+        let failed =
+            |cause: RequestError| Error::request(format!("commit where the group starts in {topic}"), cause);
+        let ends = list(commits.iter().map(|(of, _)| (topic, of.partition, Offset::End)));
+        let ends =
+            self.inner.offsets_for_times(ends, REQUEST_TIMEOUT).map_err(|error| failed(error.into()))?;
+        if !ends.elements().iter().all(|it| it.error().is_ok() && matches!(it.offset(), Offset::Offset(_))) {
+            return Err(failed("a partition has no leader".to_owned().into()));
+        }
+        // librdkafka gives up after the session's timeout.
+        match self.inner.commit(&ends, CommitMode::Sync) {
+            Ok(()) => Ok(true),
+            Err(_) if self.has_commits(topic)? => Ok(false),
+            Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::UnknownMemberId) => {
+                Err(failed(
+                    "it has members that do not read the topic; give every router this file"
+                        .to_owned()
+                        .into(),
+                ))
+            }
+            Err(error) => Err(failed(error.into())),
+        }
     }
 
     /// In the order asked.

@@ -6,6 +6,7 @@ use super::exception::{cut, exception};
 use super::name::ROOM;
 use super::{Name, value};
 use crate::protocol::record::Record;
+use crate::protocol::subscription::Mark;
 
 /// Why a record is a dead letter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -91,6 +92,11 @@ impl<'a> Contract<'a> {
     /// The group that it failed in, as [`value::group`] reads it.
     pub fn group(&self) -> Option<Cow<'a, str>> {
         value::group(self.bytes(Name::OriginGroup)?)
+    }
+
+    /// What a subscription has noted on it, if that can be read.
+    pub fn mark(&self) -> Option<Mark<'a>> {
+        Mark::parse(self.bytes(Name::RetrySubscription)?)
     }
 
     /// The kind of its failure, if it gives a reason or a trace.

@@ -47,6 +47,7 @@ names! {
     RetryOrigin = "retry_origin",
     ReturnedTo = "returned_to",
     RetryHop = "retry_hop",
+    RetrySubscription = "retry_subscription",
     DeadLetterCause = "dead_letter_cause",
     DeadLetterDetail = "dead_letter_detail",
     DeadLetterTime = "dead_letter_time",

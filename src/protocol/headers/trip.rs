@@ -17,7 +17,8 @@ pub const DEAD_LETTER: &[Name] = &[DeadLetterCause, DeadLetterDetail, DeadLetter
 
 /// A copy that the router will take for a new request. It keeps its retries so far if `counted`.
 pub fn forget(record: &Record, counted: bool) -> Record {
-    let mut stale = vec![ORIGIN, FAILURE, TIMING, TIMER, DEAD_LETTER, &[RetryHop, RetriesLeft]];
+    let mut stale =
+        vec![ORIGIN, FAILURE, TIMING, TIMER, DEAD_LETTER, &[RetryHop, RetriesLeft, RetrySubscription]];
     stale.extend([COUNT, RETURN].into_iter().filter(|_| !counted));
     without(&foreign::without_rivals(record), &stale)
 }

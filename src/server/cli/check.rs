@@ -10,8 +10,7 @@ use crate::protocol::headers::{Contract, Name};
 use crate::protocol::record::Record;
 use crate::protocol::scope::Scope;
 use crate::protocol::time::millis;
-use crate::server::engine::catalog::Catalog;
-use crate::server::engine::config::{Config, ConfigError, Policy};
+use crate::server::engine::config::{Config, ConfigError, Policy, Subscription};
 use crate::server::ops::load::ConfigFile;
 use crate::server::ops::topics::{Acl, Role, Wanted, acls, wanted};
 
@@ -39,6 +38,7 @@ struct ConfigSummary<'a> {
     origins: Vec<&'a str>,
     schedule: Vec<Retry>,
     policies: Vec<PolicySummary<'a>>,
+    subscriptions: Vec<Value>,
     warnings: Vec<ConfigError>,
     topics: Vec<Wanted>,
     groups: Vec<String>,
@@ -75,12 +75,14 @@ pub fn run(file: &ConfigFile, args @ Args { report, .. }: &Args) -> anyhow::Resu
         origins: config.origins.entries(),
         schedule: schedule(&config.policies.fallback, &config).collect(),
         policies: listed.iter().map(|policy| summarise(policy, most, &config)).collect(),
+        subscriptions: config.subscriptions.values().map(|it| summarise_subscription(it, &config)).collect(),
         warnings: config.warnings(),
         topics: wanted(&config, None),
         groups: config
             .tier_topics()
             .chain(timers)
             .chain(config.topics.held.then(|| config.names.held()))
+            .chain(config.subscriptions.keys().cloned())
             .collect(),
         acls: acls(&config),
     };
@@ -95,7 +97,9 @@ pub fn run(file: &ConfigFile, args @ Args { report, .. }: &Args) -> anyhow::Resu
 }
 
 fn show_winner(origin: &str, args: &Args, config: &Config) -> anyhow::Result<Outcome> {
-    config.allows(origin, &Catalog::default()).map_err(|why| anyhow!("{origin} {why}"))?;
+    config
+        .allows_for(origin, args.group.as_deref().map(str::trim))
+        .map_err(|why| anyhow!("{origin} {why}"))?;
     let mut record = Record::new(None, None, 0);
     record.extend(args.group.iter().map(|group| Name::OriginGroup.with(group)));
     record.extend(args.exception.iter().map(|reason| Name::FailureReason.with(reason)));
@@ -159,12 +163,33 @@ fn summarise<'a>(policy: &'a Policy, most: usize, config: &Config) -> PolicySumm
     }
 }
 
+fn summarise_subscription(subscription: &Subscription, config: &Config) -> Value {
+    let Subscription { group, topics, ordered, start, concurrency, max_rate, stop_after, service, .. } =
+        subscription;
+    json!({
+        "group": group,
+        "topics": topics,
+        "return_topics": Vec::from_iter(topics.iter().map(|topic| config.names.return_topic(group, topic))),
+        "service": service.to_string(),
+        "ordered": ordered,
+        "start": start,
+        "concurrency": concurrency,
+        "timeout_ms": millis(subscription.timeout),
+        "max_rate": max_rate,
+        "stop_after": stop_after,
+        "signed": !service.keys.is_empty(),
+        "deduplicated": subscription.deduplicate.is_some(),
+    })
+}
+
 fn print(summary: &ConfigSummary<'_>, config: &Config) -> std::io::Result<()> {
-    output::line(format!(
-        "Applications write failures to {}. Origins: {}\n",
-        summary.entry,
-        summary.origins.join(", ")
-    ))?;
+    if !summary.origins.is_empty() {
+        let origins = summary.origins.join(", ");
+        output::line(format!("Applications write failures to {}. Origins: {origins}\n", summary.entry))?;
+    }
+    for (group, subscription) in &config.subscriptions {
+        output::line(format!("Subscription {group}: {subscription}\n"))?;
+    }
     let selects = summary.policies.iter().any(|policy| policy.group.or(policy.exception).is_some());
     if selects {
         output::line(

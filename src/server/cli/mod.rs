@@ -26,6 +26,7 @@ use tracing::Level;
 use crate::kafka::router::Cluster;
 use crate::protocol::headers::value::is_topic_name;
 use crate::server::daemon::{Daemon, Watched};
+use crate::server::engine::config::SERVICE_KEYS;
 use crate::server::http::Health;
 use crate::server::ops::load::ConfigFile;
 use logs::{LogFormat, Logs};
@@ -63,7 +64,7 @@ enum Command {
     Demo(demo::Args),
     /// Write a commented configuration file to start from
     Init(init::Args),
-    /// Route records until stopped
+    /// Route records and serve the subscriptions, until stopped
     Run {
         /// The address for the console, /metrics, /healthz and /readyz, in place of that in the file
         #[arg(long, value_name = "IP:PORT")]
@@ -78,7 +79,7 @@ enum Command {
     Setup(setup::Args),
     /// Write one failure, scheduled record or timer, as an application would
     Send(send::Args),
-    /// Show what is waiting in each tier, what is paused, and which breakers are open
+    /// Show what is waiting in each tier, what is paused, which breakers are open, and how the subscriptions stand
     Status(Report),
     /// Hold an origin's records, or one group's, on all routers; it uses no retries
     Pause(pause::PauseArgs),
@@ -154,7 +155,7 @@ impl Command {
         const ROUTER: &[&str] = &["http", "memory", "guarantee"];
         const ARCHIVE: &[&str] = &["dead_letters.archive", "dead_letters.keep_resolved"];
         const TOPICS: &[&str] = &["topics", "dead_letters.retention"];
-        match self {
+        let unused = match self {
             Command::Setup(_) => [ROUTER, ARCHIVE, &["policy"]].concat(),
             Command::Doctor(_) => [ROUTER, ARCHIVE].concat(),
             Command::Send(args) if args.dry_run => [ROUTER, ARCHIVE, TOPICS, &["kafka"]].concat(),
@@ -166,8 +167,9 @@ impl Command {
                 [ROUTER, TOPICS, &["kafka", "policy"]].concat()
             }
             Command::Find(_) | Command::Dlq(_) => [ROUTER, TOPICS].concat(),
-            _ => Vec::new(),
-        }
+            _ => return Vec::new(),
+        };
+        [&unused[..], &SERVICE_KEYS].concat()
     }
 }
 

@@ -18,7 +18,7 @@ use crate::server::ops::pauses::{self, Change};
 pub struct Args {
     /// An origin, or one group's return_to topic
     origin: String,
-    /// Only the records with this origin_group
+    /// Only the records with this origin_group. It also stops that subscription's calls
     #[arg(long, value_name = "NAME")]
     group: Option<String>,
     /// Show what would change, and change nothing
@@ -91,6 +91,15 @@ pub fn run(
         (false, Some(pause)) => format!("resume {scope}, paused {pause}; its records flow within {wait}"),
         (false, None) => format!("{scope} is not paused"),
     }))?;
+    for group in config.subscriptions.keys().filter(|group| pausing && config.is_subscribed(group, origin)) {
+        match &scope.group {
+            None => args
+                .report
+                .line(format!("the subscription {group} goes on calling; --group {group} stops that"))?,
+            Some(named) if named == group => args.report.line("its subscription makes no calls meanwhile")?,
+            Some(_) => {}
+        }
+    }
     if pausing && config.topics.held && !has_held {
         args.report.line(format!(
             "they are written again every {wait}; `retry-router setup` makes {held}, where they would stay"

@@ -1,4 +1,4 @@
-//! `status`: one line for each tier, pause and open breaker.
+//! `status`: one line for each tier, subscription, pause and open breaker.
 
 use tracing::warn;
 
@@ -6,12 +6,14 @@ use super::output::{self, Outcome, Report};
 use crate::kafka::clock;
 use crate::protocol::breaker::Phase;
 use crate::protocol::scope::Key;
+use crate::protocol::subscription::{Calls, State};
 use crate::protocol::time::Time;
 use crate::server::engine::holds::Holds;
 use crate::server::ops::held::HeldStatus;
 use crate::server::ops::load::ConfigFile;
 use crate::server::ops::pauses;
 use crate::server::ops::status::{self, Depth, OVERDUE_AFTER, TierStatus};
+use crate::server::ops::subscriptions::{SubscriptionReader, SubscriptionStatus};
 use crate::server::ops::timers::TimerStatus;
 
 pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
@@ -24,10 +26,18 @@ pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
         None
     });
     let timers = TimerStatus::read(&cluster, &config.names)?;
+    let subscriptions = SubscriptionReader::default().read(&config, &cluster, &holds);
     let behind = timers.as_ref().map(|timers| timers.behind).filter(|&behind| behind > OVERDUE_AFTER);
     let name = |status: &TierStatus| config.names.tier(status.tier);
     if report.json {
-        output::json(&status::report(&tiers, &holds, held.as_ref(), timers.as_ref(), &config))?;
+        output::json(&status::report(
+            &tiers,
+            &holds,
+            held.as_ref(),
+            timers.as_ref(),
+            &subscriptions,
+            &config,
+        ))?;
     } else {
         output::table(
             ["TIER", "WAITING", "OVERDUE", "NEXT DUE"],
@@ -50,11 +60,46 @@ pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
             };
             output::line(format!("\nLive timers: {live}.{}", behind.map(unread).unwrap_or_default()))?;
         }
+        print_subscriptions(&subscriptions)?;
         print_holds(&holds, held.as_ref(), &config.names.held())?;
     }
     Ok(Outcome::findings_if(
-        behind.is_some() || tiers.iter().any(|status| !status.exists || status.overdue > 0),
+        behind.is_some()
+            || subscriptions.iter().any(SubscriptionStatus::needs_attention)
+            || tiers.iter().any(|status| !status.exists || status.overdue > 0),
     ))
+}
+
+fn print_subscriptions(all: &[SubscriptionStatus]) -> std::io::Result<()> {
+    if all.is_empty() {
+        return Ok(());
+    }
+    let rows = all.iter().map(|SubscriptionStatus { group, state, routers, calls, topics, .. }| {
+        let lag = |lag: Option<u64>| lag.map_or("?".to_owned(), |lag| lag.to_string());
+        let lags: Vec<_> = topics.iter().map(|it| format!("{} {}", it.topic, lag(it.lag))).collect();
+        let Calls { done, failed, rejected } = calls;
+        let calls = format!("{done} done, {failed} failed, {rejected} rejected");
+        [
+            group.clone(),
+            state.map_or("unknown", State::as_str).to_owned(),
+            routers.to_string(),
+            lags.join(", "),
+            calls,
+        ]
+    });
+    output::line("")?;
+    output::table(["SUBSCRIPTION", "STATE", "ROUTERS", "LAG", "CALLS IN THE LAST MINUTE"], rows)?;
+    for SubscriptionStatus { group, state, problem, .. } in all {
+        let problem = problem.as_deref().unwrap_or_default();
+        let line = match state {
+            Some(State::Down) => format!("The service of {group} is down, so its records wait: {problem}"),
+            Some(State::Failing) => format!("The subscription {group} cannot run: {problem}"),
+            Some(State::Unserved) => format!("No router serves the subscription {group}."),
+            _ => continue,
+        };
+        output::line(format!("\n{}", output::printable(&line)))?;
+    }
+    Ok(())
 }
 
 fn print_holds(holds: &Holds, held: Option<&HeldStatus>, topic: &str) -> std::io::Result<()> {

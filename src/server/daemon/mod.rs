@@ -14,6 +14,7 @@ mod pausing;
 mod process;
 mod reload;
 mod startup;
+mod subscriptions;
 mod suspecting;
 mod telemetry;
 mod timer_leader;

@@ -1,4 +1,4 @@
-//! Tells the driver of the pauses and the breakers, within seconds of a change.
+//! Tells the driver and the subscriptions of the pauses and the breakers, within seconds of a change.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -38,8 +38,9 @@ pub fn follow(
     cluster: Cluster,
     config: watch::Receiver<Arc<Config>>,
     mailbox: Mailbox,
-) {
+) -> watch::Receiver<Arc<Holds>> {
     mailbox.send(Message::Holds(reader.holds.clone()));
+    let (latest, holds) = watch::channel(reader.holds.clone());
     let mut announced = Announced::default();
     announced.update(&reader.holds);
     tokio::spawn(async move {
@@ -51,6 +52,7 @@ pub fn follow(
                 Ok(Ok(new)) => {
                     if new.holds != reader.holds {
                         mailbox.send(Message::Holds(new.holds.clone()));
+                        latest.send_replace(new.holds.clone());
                     }
                     reader = new;
                 }
@@ -60,6 +62,7 @@ pub fn follow(
             announced.update(&reader.holds);
         }
     });
+    holds
 }
 
 impl Announced {

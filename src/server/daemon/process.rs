@@ -9,12 +9,15 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 use tracing_appender::non_blocking::ErrorCounter;
 
 use super::driver::Driver;
 use super::inbox::{self, Message};
 use super::reload::{Reloader, Watched};
+use super::subscriptions::Supervisor;
 use super::{archiving, pausing, startup, suspecting, telemetry};
 use crate::kafka::router::Cluster;
 use crate::server::engine::config::Config;
@@ -36,6 +39,8 @@ pub struct Daemon {
 impl Daemon {
     /// Routes until SIGTERM, SIGINT or the end of `until`.
     pub fn run(self, until: impl Future<Output = ()>) -> anyhow::Result<()> {
+        // Each call in progress has a connection, and a slow service must not use up the tiers' descriptors.
+        rlimit::increase_nofile_limit(u64::MAX).ok();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let result = runtime.block_on(self.serve(until));
         // Requests to a broker that is away may still be waiting.
@@ -59,7 +64,10 @@ impl Daemon {
             () = &mut stop => return Ok(()),
         };
         let (mailbox, inbox) = inbox::open();
-        pausing::follow(pauses, self.cluster.clone(), config.clone(), mailbox.clone());
+        let holds = pausing::follow(pauses, self.cluster.clone(), config.clone(), mailbox.clone());
+        let stopping = CancellationToken::new();
+        let subscriptions =
+            tokio::spawn(Supervisor::new(self.cluster.clone(), config.clone(), holds).run(stopping.clone()));
         if inventory.missing_for_timers(&self.config).is_some() {
             tokio::spawn(startup::make_timer_topics(config.clone(), self.cluster.clone()));
         }
@@ -83,9 +91,14 @@ impl Daemon {
             () = &mut stop => mailbox.send(Message::Stop),
         }
         info!("stopping");
-        match tokio::time::timeout(GRACE - Duration::from_millis(500), driver).await {
+        stopping.cancel();
+        let deadline = Instant::now() + GRACE - Duration::from_millis(500);
+        match timeout_at(deadline, driver).await {
             Ok(ended) => ended??,
             Err(_) => warn!("Kafka did not answer in time; the groups will notice that this router has gone"),
+        }
+        if timeout_at(deadline, subscriptions).await.is_err() {
+            warn!("a subscription did not finish in time; its calls in progress will be repeated");
         }
         info!("stopped");
         Ok(())

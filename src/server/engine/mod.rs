@@ -8,6 +8,7 @@ pub mod holds;
 pub mod route;
 #[cfg(test)]
 mod sim;
+pub mod subscription;
 pub mod suspects;
 pub mod tier;
 pub mod timers;

@@ -26,7 +26,7 @@ const FILES: &[(&str, &str, &str)] = &files! {
     "text/html; charset=utf-8": "index.html";
     "text/css; charset=utf-8": "style.css";
     "image/svg+xml": "icon.svg";
-    "text/javascript; charset=utf-8": "app.js" "api.js" "dom.js" "tiers.js" "breakers.js" "pauses.js" "suspects.js" "letters.js" "detail.js" "actions.js";
+    "text/javascript; charset=utf-8": "app.js" "api.js" "dom.js" "tiers.js" "breakers.js" "pauses.js" "subscriptions.js" "suspects.js" "letters.js" "detail.js" "actions.js";
 };
 
 impl Console {

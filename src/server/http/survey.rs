@@ -1,4 +1,4 @@
-//! The one survey of the tiers, pauses, breakers, timers and suspects that all viewers share.
+//! The one survey of the tiers, pauses, breakers, timers, subscriptions and suspects that all viewers share.
 //!
 //! A thread makes it when a viewer asks, and keeps its Kafka clients for as long as viewers keep asking.
 
@@ -15,6 +15,7 @@ use crate::server::engine::config::Config;
 use crate::server::ops::held::HeldStatus;
 use crate::server::ops::pauses::PauseReader;
 use crate::server::ops::status::{self, Depth};
+use crate::server::ops::subscriptions::SubscriptionReader;
 use crate::server::ops::suspects::{Suspect, SuspectReader};
 use crate::server::ops::timers::TimerStatus;
 
@@ -41,6 +42,7 @@ impl Survey {
             while let Ok(first) = waiting.recv() {
                 let (mut kept, mut last) = (cluster.keeping_readers(), None);
                 let (mut pauses, mut suspects) = (PauseReader::default(), SuspectReader::default());
+                let mut subscriptions = SubscriptionReader::default();
                 for viewer in
                     [first].into_iter().chain(std::iter::from_fn(|| waiting.recv_timeout(IDLE).ok()))
                 {
@@ -48,7 +50,7 @@ impl Survey {
                     last.take_if(|(_, ended): &mut (_, Instant)| outdated || ended.elapsed() > SHARED_FOR);
                     let (report, _) = last.get_or_insert_with(|| {
                         let config = config.borrow().clone();
-                        let report = read(&config, &kept, &mut pauses, &mut suspects)
+                        let report = read(&config, &kept, &mut pauses, &mut suspects, &mut subscriptions)
                             .inspect_err(|_| kept = cluster.keeping_readers());
                         (report.map_err(|error| format!("{error:#}")), Instant::now())
                     });
@@ -77,12 +79,15 @@ fn read(
     cluster: &Cluster,
     pauses: &mut PauseReader,
     suspects: &mut SuspectReader,
+    subscriptions: &mut SubscriptionReader,
 ) -> anyhow::Result<Value> {
     let tiers = status::status(config, cluster, DEPTH, &|_, _| {})?;
     *pauses = pauses.clone().refreshed(cluster, &config.names)?;
     let timers = TimerStatus::read(cluster, &config.names)?;
     let held = HeldStatus::read(cluster, &config.names, DEPTH.time, None).unwrap_or_default();
-    let mut report = status::report(&tiers, &pauses.holds, held.as_ref(), timers.as_ref(), config);
+    let subscriptions = subscriptions.read(config, cluster, &pauses.holds);
+    let mut report =
+        status::report(&tiers, &pauses.holds, held.as_ref(), timers.as_ref(), &subscriptions, config);
     // The tiers matter more, and are shown even if these cannot be read.
     let suspects = suspects.read(cluster, &config.names, clock::wall()).ok();
     report["suspects"] = suspects.map_or(Value::Null, |all| all.iter().map(Suspect::report).collect());

@@ -60,6 +60,8 @@ impl ConfigFile {
         if let (Database::File(path), Some(folder)) = (&mut config.archive.database, folder) {
             *path = folder.join(&path);
         }
+        let files = config.subscriptions.values_mut().flat_map(|it| it.service.files());
+        files.for_each(|file| *file = self.path.with_file_name("").join(&file));
         let mut settings = checked(&config.kafka).with_context(in_file)?;
         self.brokers.iter().for_each(|brokers| settings.set("bootstrap.servers", brokers));
         ensure!(!settings.brokers().trim().is_empty(), "{}: `bootstrap.servers` is empty", in_file());

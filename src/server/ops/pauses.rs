@@ -16,7 +16,6 @@ use crate::protocol::headers::value::{self, MAX_GROUP_LENGTH};
 use crate::protocol::pause::Pause;
 use crate::protocol::record::Record;
 use crate::protocol::scope::{Key, Scope};
-use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::{Config, Names};
 use crate::server::engine::holds::Holds;
 use crate::server::ops::topics::require_topic;
@@ -80,7 +79,9 @@ impl Change {
         config: &Config,
     ) -> anyhow::Result<Change> {
         note.check()?;
-        config.allows(&scope.origin, &Catalog::default()).map_err(|why| anyhow!("{} {why}", scope.origin))?;
+        config
+            .allows_for(&scope.origin, scope.group.as_deref())
+            .map_err(|why| anyhow!("{} {why}", scope.origin))?;
         let is_usable = |length: Duration| (1..=365 * DAY).contains(&length.as_secs());
         ensure!(length.is_none_or(is_usable), "a pause's length is from 1s to 365d, with its unit, like 2h");
         let now = clock::wall();

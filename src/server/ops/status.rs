@@ -19,6 +19,8 @@ use crate::server::engine::config::{Config, Tier};
 use crate::server::engine::holds::Holds;
 use crate::server::engine::route::{Entry, RoutedRecord, admit};
 use crate::server::ops::held::HeldStatus;
+use crate::server::ops::parallel::in_parallel;
+use crate::server::ops::subscriptions::SubscriptionStatus;
 use crate::server::ops::timers::TimerStatus;
 use crate::server::ops::topics::Inventory;
 
@@ -82,6 +84,7 @@ pub fn report(
     holds: &Holds,
     held: Option<&HeldStatus>,
     timers: Option<&TimerStatus>,
+    subscriptions: &[SubscriptionStatus],
     config: &Config,
 ) -> Value {
     let tiers = tiers.iter().map(|status| {
@@ -117,17 +120,7 @@ pub fn report(
         "breakers": breakers.collect::<Vec<_>>(),
         "held": held.map(|held| json!({ "topic": config.names.held(), "records": held.records, "exact": held.exact })),
         "timers": timers,
-    })
-}
-
-/// Gives each item a thread, and collects the results in their order.
-pub fn in_parallel<T: Send, U: Send, C: FromIterator<U>>(
-    items: impl IntoIterator<Item = T>,
-    work: impl Fn(T) -> U + Sync,
-) -> C {
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
-        threads.into_iter().map(|thread| thread.join().expect("reading a tier does not panic")).collect()
+        "subscriptions": subscriptions,
     })
 }
 

@@ -5,10 +5,10 @@ mod managed;
 mod matrix_freezes;
 mod orders;
 mod security;
+mod subscriptions;
 mod timers;
 
 use std::io::Write;
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
@@ -48,17 +48,6 @@ impl OwnCluster {
         write!(admin.stdin.take().unwrap(), "{request}").unwrap();
         assert!(admin.wait().unwrap().success());
     }
-}
-
-/// Writes NAME.key, the self-signed NAME.crt, and NAME.pem with both.
-fn make_certificate(folder: &Path, name: &str, more: &str) {
-    let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
-    let arguments = format!("{new} -subj /CN={name} -keyout {name}.key -out {name}.crt {more}");
-    let made = Command::new("openssl").args(arguments.split_whitespace()).current_dir(folder).output();
-    assert!(made.expect("openssl is installed").status.success());
-    let file = |extension| folder.join(name).with_extension(extension);
-    let both = ["key", "crt"].map(|extension| std::fs::read_to_string(file(extension)).unwrap());
-    std::fs::write(file("pem"), both.concat()).unwrap();
 }
 
 /// Serves them on loopback until the test ends, and returns the URL.

@@ -6,6 +6,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
+use crate::service::Service;
 
 const ARCHIVE: &str = "dead_letters.archive = \"sqlite:archive.db\"";
 // The listeners, as distances from the first port of the cluster.
@@ -169,6 +170,45 @@ fn matrix_a_breaker_needs_no_acl_on_its_group_or_on_the_held_topics_group() {
         [0, 0]
     );
     assert_eq!(router.get("/readyz").0, 200);
+}
+
+#[test]
+fn matrix_a_subscription_works_with_exactly_the_acls_that_check_lists() {
+    let (secured, service) =
+        (SecuredCluster::up(), Service::start(|call| if call.retries() == 0 { 503 } else { 422 }));
+    let deployment = secured.own.deployment(LEVELS);
+    deployment.kafka.create(&deployment.origin, 3, &[]);
+    let be = |user: &str| {
+        let section = deployment.subscription(&service.url, "").replace("earliest", "latest");
+        secured.log_in(&deployment, "PLAIN", user, PASSWORD, &section);
+        let text = std::fs::read_to_string(&deployment.file).unwrap().replace("origins = ", "# ");
+        std::fs::write(&deployment.file, text).unwrap();
+    };
+    be("run");
+    let acls = deployment.json(&["check"])["acls"].as_array().unwrap().clone();
+    let writes = |acl: &Value| acl["operations"].as_array().unwrap().contains(&json!("Write"));
+    assert!(!acls.iter().any(|acl| acl["name"] == *deployment.origin && writes(acl)));
+    let (on_group, others): (Vec<_>, Vec<_>) =
+        acls.into_iter().partition(|acl| acl["name"] == deployment.group());
+    secured.own.administer(&json!({ "acls": others }));
+    be("setup");
+    deployment.setup();
+    be("run");
+    let router = deployment.start();
+    router.await_log("Group authorization failed");
+    secured.own.administer(&json!({ "acls": on_group }));
+    router.await_log("the subscription is running");
+    deployment.writer.write(&deployment.origin, [Record::keyed(1)]);
+    assert_eq!(deployment.kafka.expect(&deployment.dead_letters, 1)[0].header("retry_count"), Some("1"));
+
+    be("status");
+    deployment.await_no_lag();
+    wait_until("its calls", || deployment.subscription_status()["calls"]["rejected"] == 1);
+    be("doctor");
+    assert_eq!(deployment.doctor().checks_that_are("unknown"), [""; 0]);
+    be("pause");
+    assert_eq!(deployment.cli(&["pause", &deployment.origin, "--group", &deployment.group()]).code, 0);
+    router.await_log("the subscription is paused");
 }
 
 #[test]

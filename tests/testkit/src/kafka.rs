@@ -295,12 +295,16 @@ impl Kafka {
     }
 
     pub fn commit(&self, tier: &str, partition: i32, offset: i64, metadata: &[u8]) {
-        let list = one(tier, partition, offset);
-        list.find_partition(tier, partition).unwrap().set_metadata(" ".repeat(metadata.len()));
+        self.commit_for(tier, tier, partition, offset, metadata);
+    }
+
+    pub fn commit_for(&self, group: &str, topic: &str, partition: i32, offset: i64, metadata: &[u8]) {
+        let list = one(topic, partition, offset);
+        list.find_partition(topic, partition).unwrap().set_metadata(" ".repeat(metadata.len()));
         // SAFETY: the list's only element now owns a buffer of this length.
         unsafe { (*(*list.ptr()).elems).metadata.cast::<u8>().copy_from(metadata.as_ptr(), metadata.len()) };
         wait_until("the group to take a commit", || {
-            self.consumer(tier).commit(&list, CommitMode::Sync).is_ok()
+            self.consumer(group).commit(&list, CommitMode::Sync).is_ok()
         });
     }
 

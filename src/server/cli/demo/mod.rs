@@ -1,6 +1,7 @@
 //! `demo`: the real router, a flaky service and an outage, on librdkafka's in-process mock cluster.
 
 mod outage;
+mod push;
 mod service;
 mod traffic;
 
@@ -9,7 +10,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use tokio::sync::oneshot;
 
 use super::logs::Logs;
@@ -45,10 +46,18 @@ pub struct Args {
     /// The address for the console, /metrics, /healthz and /readyz [default: a free port on loopback]
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
+    /// Post a few orders to your own service, as a subscription does
+    #[arg(long, value_hint = clap::ValueHint::Url)]
+    url: Option<String>,
+    /// Sign those requests with this secret, which starts with whsec_
+    #[arg(long, env = "WEBHOOK_SECRET", hide_env_values = true)]
+    secret: Option<String>,
 }
 
 pub fn run(args: &Args, logs: &Logs) -> anyhow::Result<Outcome> {
-    let mut config = Config::parse(CONFIG, &|_| None)?;
+    let text = [CONFIG, if args.url.is_some() { push::SECTION } else { "" }].concat();
+    let variable = |name: &str| if name == "URL" { args.url.clone() } else { args.secret.clone() };
+    let mut config = Config::parse(&text, &variable).map_err(|error| anyhow!(error.message))?;
     config.listen = args.listen.unwrap_or(SocketAddr::new(config.listen.ip(), 0));
     let folder = args.stay.then(tempfile::tempdir).transpose()?;
     if let Some(folder) = &folder {
@@ -57,17 +66,22 @@ pub fn run(args: &Args, logs: &Logs) -> anyhow::Result<Outcome> {
     }
     // Never dropped: clients that are still closing would log its end as an outage.
     let mock = ManuallyDrop::new(MockCluster::new(1)?);
-    for topic in config.tier_topics().chain([
-        ORIGIN.to_owned(),
-        config.names.dead_letters(ORIGIN),
-        outage::ORIGIN.to_owned(),
-        traffic::ORIGIN.to_owned(),
-        config.names.shared_dead_letters(),
-        config.names.pauses(),
-        config.names.held(),
-        config.names.breakers(),
-        config.names.suspects(),
-    ]) {
+    for topic in config
+        .tier_topics()
+        .chain([
+            ORIGIN.to_owned(),
+            config.names.dead_letters(ORIGIN),
+            outage::ORIGIN.to_owned(),
+            traffic::ORIGIN.to_owned(),
+            config.names.shared_dead_letters(),
+            config.names.pauses(),
+            config.names.held(),
+            config.names.breakers(),
+            config.names.suspects(),
+            config.names.subscriptions(),
+        ])
+        .chain(config.subscriptions.keys().map(|group| config.names.return_topic(group, ORIGIN)))
+    {
         mock.create_topic(&topic, PARTITIONS as i32, 1)?;
     }
     let mut settings =
@@ -105,42 +119,21 @@ fn show(config: &Config, settings: &Settings, health: &Health, stay: bool) -> an
     output::line(
         "This is the real router. The broker is a stand-in: librdkafka's mock cluster, in this process.",
     )?;
-    output::line(format!(
-        "Levels: {}. A flaky service reads `{ORIGIN}`; five of its records are followed here.\n",
-        levels.join(", ")
-    ))?;
+    let reader = match config.subscriptions.values().next() {
+        Some(subscription) => {
+            format!("A subscription posts the records of `{ORIGIN}` to {}.", subscription.service)
+        }
+        None => format!("A flaky service reads `{ORIGIN}`; five of its records are followed here."),
+    };
+    output::line(format!("Levels: {}. {reader}\n", levels.join(", ")))?;
     while let Err(problem) = health.ready() {
         ensure!(Instant::now() < deadline, "the router did not become ready: {problem}");
         std::thread::sleep(Duration::from_millis(20));
     }
-
-    // It runs meanwhile, and is told afterwards.
-    let ((lines, story), own) = (mpsc::channel(), (config.clone(), settings.clone()));
-    let outage = std::thread::spawn(move || outage::run(&own.0, &own.1, deadline, &lines));
-    let gaps = service::run(config, settings, deadline)?;
-    output::line("\nMeasured by the service, from handing a failure over to reading it again:\n")?;
-    let rows = gaps.into_iter().zip(levels).zip(1..).map(|((mut gaps, level), retry): (_, usize)| {
-        gaps.sort();
-        let at = |index: usize| {
-            gaps.get(index).map_or("-".to_owned(), |gap| format!("{:.3} s", gap.as_secs_f64()))
-        };
-        [
-            retry.to_string(),
-            level,
-            gaps.len().to_string(),
-            at(0),
-            at(gaps.len() / 2),
-            at(gaps.len().saturating_sub(1)),
-        ]
-    });
-    output::table(["RETRY", "DELAY", "RECORDS", "SHORTEST", "MEDIAN", "LONGEST"], rows)?;
-    output::line(format!(
-        "\nMeanwhile, a gateway was down for {}, longer than the table. `{}` has a policy with a breaker.\n",
-        output::duration(outage::LENGTH),
-        outage::ORIGIN
-    ))?;
-    story.into_iter().try_for_each(output::line)?;
-    outage.join().ok().context("the outage ended early")??;
+    match config.subscriptions.is_empty() {
+        true => show_cycle(config, settings, deadline)?,
+        false => push::run(config, &Cluster::mock(settings)?, deadline)?,
+    }
     if stay {
         let (brokers, entry) = (settings.brokers(), config.entry_topic());
         output::line(format!(
@@ -151,4 +144,35 @@ fn show(config: &Config, settings: &Settings, health: &Health, stay: bool) -> an
         }
     }
     Ok(())
+}
+
+fn show_cycle(config: &Config, settings: &Settings, deadline: Instant) -> anyhow::Result<()> {
+    // It runs meanwhile, and is told afterwards.
+    let ((lines, story), own) = (mpsc::channel(), (config.clone(), settings.clone()));
+    let outage = std::thread::spawn(move || outage::run(&own.0, &own.1, deadline, &lines));
+    let gaps = service::run(config, settings, deadline)?;
+    output::line("\nMeasured by the service, from handing a failure over to reading it again:\n")?;
+    let rows =
+        gaps.into_iter().zip(&config.table.levels).zip(1..).map(|((mut gaps, level), retry): (_, usize)| {
+            gaps.sort();
+            let at = |index: usize| {
+                gaps.get(index).map_or("-".to_owned(), |gap| format!("{:.3} s", gap.as_secs_f64()))
+            };
+            [
+                retry.to_string(),
+                level.to_string(),
+                gaps.len().to_string(),
+                at(0),
+                at(gaps.len() / 2),
+                at(gaps.len().saturating_sub(1)),
+            ]
+        });
+    output::table(["RETRY", "DELAY", "RECORDS", "SHORTEST", "MEDIAN", "LONGEST"], rows)?;
+    output::line(format!(
+        "\nMeanwhile, a gateway was down for {}, longer than the table. `{}` has a policy with a breaker.\n",
+        output::duration(outage::LENGTH),
+        outage::ORIGIN
+    ))?;
+    story.into_iter().try_for_each(output::line)?;
+    outage.join().ok().context("the outage ended early")?
 }

@@ -93,7 +93,12 @@ impl Decider {
             let around = Surroundings { breaker, table: &config.table, entry_read, now };
             watch.handle_stored(holds.breakers.get(scope), now.tick);
             requests.extend(watch.decide(scope, &around));
-            requests.extend(watch.ask(scope, policy, &around));
+            let return_topic =
+                scope.group.as_ref().and_then(|group| match config.is_subscribed(group, &scope.origin) {
+                    true => Some(config.names.return_topic(group, &scope.origin)),
+                    false => policy.return_topic(&scope.origin, group),
+                });
+            requests.extend(watch.ask(scope, return_topic, &around));
             !watch.is_idle(policy, now.tick)
         });
         self.watches = watches;

@@ -107,8 +107,14 @@ impl Watch {
     }
 
     /// Each question takes a client, so a closed breaker asks only once a few records have failed.
-    pub fn ask(&mut self, scope: &Scope, policy: &Policy, around: &Surroundings<'_>) -> Option<Request> {
-        let (group, totals, now) = (scope.group.as_ref()?, self.progress.totals, around.now.tick);
+    pub fn ask(
+        &mut self,
+        scope: &Scope,
+        return_topic: Option<String>,
+        around: &Surroundings<'_>,
+    ) -> Option<Request> {
+        scope.group.as_ref()?;
+        let (totals, now) = (self.progress.totals, around.now.tick);
         let interval = match self.stored {
             _ if !self.asked.1 => UNANSWERED,
             None if totals.first < around.breaker.sample / 4 => return None,
@@ -121,7 +127,7 @@ impl Watch {
         }
         self.asked = (now, false);
         let mut topics = self.progress.topics();
-        topics.extend([scope.origin.clone()].into_iter().chain(policy.return_topic(&scope.origin, group)));
+        topics.extend([scope.origin.clone()].into_iter().chain(return_topic));
         Some(Request::ReadOffsets(scope.clone(), topics.into_iter().collect()))
     }
 

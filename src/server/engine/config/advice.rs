@@ -81,7 +81,10 @@ impl Config {
     fn never_matches(&self, index: usize) -> Option<String> {
         let Policies { listed, globs, .. } = &self.policies;
         let (policy, glob) = (&listed[index], &listed[index].origin);
-        if let Some(Err(why)) = is_topic_name(glob).then(|| self.allows(glob, &Default::default())) {
+        let is_subscribed = self.subscribed().any(|topic| topic == glob);
+        if let Some(Err(why)) =
+            (is_topic_name(glob) && !is_subscribed).then(|| self.allows(glob, &Default::default()))
+        {
             return Some(format!("it {why}"));
         }
         let matching = globs.matches(glob);
@@ -93,13 +96,13 @@ impl Config {
         {
             return Some(format!("that of line {} comes first", listed[earlier].line));
         }
-        let wins = |name: &String| {
+        let wins = |name: &str| {
             self.policies
                 .for_origin(name)
                 .find(|it| selects_all_of(it, policy))
                 .is_some_and(|it| ptr::eq(it, policy))
         };
-        (!is_topic_name(glob) && !self.may_allow_by_glob(glob) && !self.origins.named.iter().any(wins))
+        (!is_topic_name(glob) && !self.may_allow_by_glob(glob) && !self.named_origins().into_iter().any(wins))
             .then(|| "nothing in `origins` is left for it".to_owned())
     }
 

@@ -1,5 +1,7 @@
 //! What differs between two configurations, and which of it a running router can take up.
 
+use std::collections::BTreeSet;
+
 use bytesize::ByteSize;
 
 use super::{Config, Policy, Property, Tier};
@@ -42,7 +44,20 @@ impl Config {
         let changes = pairs
             .filter(|(old, new)| old != new)
             .map(|((key, old), (_, new))| format!("{key}: {old} -> {new}"));
-        Reload { changes: changes.chain(self.policy_changes(&config)).collect(), config, needs_restart }
+        let changes = changes.chain(self.policy_changes(&config)).chain(self.subscription_changes(&config));
+        Reload { changes: changes.collect(), config, needs_restart }
+    }
+
+    fn subscription_changes(&self, new: &Config) -> Vec<String> {
+        let groups: BTreeSet<_> = self.subscriptions.keys().chain(new.subscriptions.keys()).collect();
+        let changes = groups.into_iter().filter_map(|group| {
+            let pair = [self, new].map(|config| config.subscriptions.get(group));
+            let [old, new] = pair.map(|it| it.map_or("none".to_owned(), ToString::to_string));
+            let change =
+                if old == new { "a value that is not shown".to_owned() } else { format!("{old} -> {new}") };
+            (pair[0] != pair[1]).then(|| format!("subscription {group}: {change}"))
+        });
+        changes.collect()
     }
 
     /// By position, because their order matters.

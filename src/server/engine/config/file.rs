@@ -11,6 +11,7 @@ use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::names::PLACEHOLDER;
 use super::policy_file::{PolicyReader, PolicySection};
+use super::subscription_file::{SubscriptionReader, SubscriptionSection};
 use super::text::{DAY, FileText, LONG_TIME, Number, Text};
 use super::topics::TopicsSection;
 use super::variables::{Env, Variables};
@@ -49,6 +50,8 @@ struct File {
     http: HttpSection,
     #[serde(default)]
     policy: Vec<PolicySection>,
+    #[serde(default)]
+    subscription: Vec<SubscriptionSection>,
 }
 
 #[derive(Default, Deserialize)]
@@ -92,11 +95,15 @@ impl Config {
         let max_delay = file_text.max_delay(&file, &table)?;
         let retention =
             file.dead_letters.retention.as_ref().map(|text| file_text.duration("retention", text, LONG_TIME));
+        let origins = file_text.origins(&file, &names)?;
+        let policies =
+            PolicyReader { file_text, table: &table, names: &names, max_delay }.read(&file.policy)?;
         Ok(Config {
             guarantee: file.guarantee,
-            origins: file_text.origins(&file, &names)?,
-            policies: PolicyReader { file_text, table: &table, names: &names, max_delay }
-                .read(&file.policy)?,
+            origins,
+            subscriptions: SubscriptionReader { file_text, names: &names, policies: &policies, unused }
+                .read(&file.subscription)?,
+            policies,
             max_delay,
             max_timers: file_text.number("max_timers", &file.max_timers, 0..=MAX_TIMERS)?.unwrap_or(0),
             memory: file_text.memory(file.memory.as_ref())?,
@@ -144,9 +151,12 @@ impl FileText<'_> {
     }
 
     fn origins(self, file: &File, names: &Names) -> Result<Origins, ConfigError> {
-        let list = file.origins.as_ref().ok_or_else(|| missing("origins", r#"["orders", "payments.*"]"#))?;
+        // A file that is only for subscriptions needs none.
+        let (least, none) = (usize::from(file.subscription.is_empty()), Spanned::new(0..0, Vec::new()));
+        let list = file.origins.as_ref().or((least == 0).then_some(&none));
+        let list = list.ok_or_else(|| missing("origins", r#"["orders", "payments.*"]"#))?;
         let entries = list.get_ref();
-        if !(1..=MAX_ORIGINS).contains(&entries.len()) {
+        if !(least..=MAX_ORIGINS).contains(&entries.len()) {
             return Err(self.error(list.span(), format!("`origins` takes 1 to {MAX_ORIGINS} names or globs")));
         }
         if let Some(own) = entries.iter().find(|entry| names.is_own(entry.get_ref().trim())) {

@@ -9,17 +9,18 @@ use super::text::{ConfigError, FileText, scalar};
 impl FileText<'_> {
     /// Puts a list in place of each string that stands for one.
     pub(super) fn split_lists(self, root: &mut DeTable<'_>) -> Result<(), ConfigError> {
-        self.split_list(root, "origins", |line| Ok(names(line, |c| c == ',' || c.is_whitespace())))?;
+        self.split_list(root, "origins", words)?;
         self.split_list(root, "levels", delay_text::split)?;
-        if let Some(DeValue::Array(policies)) = root.get_mut("policy").map(Spanned::get_mut) {
-            for policy in policies.iter_mut() {
-                if let DeValue::Table(policy) = policy.get_mut() {
-                    self.split_list(policy, "delays", delay_text::split)?;
-                    for key in ["group", "exception"] {
-                        self.split_list(policy, key, |line| Ok(names(line, |c| c == ',')))?;
-                    }
-                    flag_as_table(policy, "breaker");
-                }
+        for policy in sections(root, "policy") {
+            self.split_list(policy, "delays", delay_text::split)?;
+            for key in ["group", "exception"] {
+                self.split_list(policy, key, |line| Ok(names(line, |c| c == ',')))?;
+            }
+            flag_as_table(policy, "breaker");
+        }
+        for subscription in sections(root, "subscription") {
+            for key in ["topics", "secret"] {
+                self.split_list(subscription, key, words)?;
             }
         }
         Ok(())
@@ -38,6 +39,21 @@ impl FileText<'_> {
         *value.get_mut() = DeValue::Array(items.collect());
         Ok(())
     }
+}
+
+/// Those that start with `[[name]]`.
+fn sections<'a, 'i>(root: &'a mut DeTable<'i>, name: &str) -> impl Iterator<Item = &'a mut DeTable<'i>> {
+    let list = root.get_mut(name).map(Spanned::get_mut);
+    let items =
+        list.and_then(|it| if let DeValue::Array(items) = it { Some(items.iter_mut()) } else { None });
+    let table = |item: &'a mut Spanned<_>| {
+        if let DeValue::Table(table) = item.get_mut() { Some(table) } else { None }
+    };
+    items.into_iter().flatten().filter_map(table)
+}
+
+fn words(line: &str) -> Result<Vec<String>, String> {
+    Ok(names(line, |c| c == ',' || c.is_whitespace()))
 }
 
 /// `true` becomes an empty table, and `false` one with the key `(off)`.

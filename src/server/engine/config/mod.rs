@@ -14,6 +14,8 @@ mod patterns;
 mod policy;
 mod policy_file;
 mod resolved;
+mod subscription;
+mod subscription_file;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -32,5 +34,7 @@ pub use origins::{Forbidden, Origins};
 pub use patterns::Patterns;
 pub use policy::{Policies, Policy};
 pub use resolved::{Config, Guarantee};
+pub use subscription::{Service, Start, Subscription};
+pub use subscription_file::SERVICE_KEYS;
 pub use table::{Table, Tier};
 pub use text::{ConfigError, nearest};

@@ -4,6 +4,8 @@ use super::Tier;
 use crate::protocol::headers::value;
 
 pub const PLACEHOLDER: &str = "{origin}";
+/// It follows the prefix in a subscription's return topic.
+const RETURN: &str = "_subscription.";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Names {
@@ -48,6 +50,20 @@ impl Names {
         format!("{}_suspects", self.prefix)
     }
 
+    /// Where routers tell how their subscriptions stand.
+    pub fn subscriptions(&self) -> String {
+        format!("{}_subscriptions", self.prefix)
+    }
+
+    /// Where a subscription's records of `origin` return.
+    pub fn return_topic(&self, group: &str, origin: &str) -> String {
+        format!("{}{RETURN}{group}.{origin}", self.prefix)
+    }
+
+    pub fn is_return_topic(&self, topic: &str) -> bool {
+        topic.strip_prefix(&self.prefix).is_some_and(|rest| rest.starts_with(RETURN))
+    }
+
     /// Each router has ids of its own, so that they do not fence each other.
     pub fn transactional_id(&self, router: &str, producer: usize) -> String {
         format!("{}_{router}_{producer}", self.prefix)
@@ -84,15 +100,18 @@ impl Names {
 
     /// Whether it is one of those that the prefix alone names.
     pub fn is_fixed(&self, topic: &str) -> bool {
-        const SUFFIXES: [&str; 7] =
-            ["dlq", "pauses", "held", "breakers", "suspects", "timers", "timers_state"];
-        self.suffix(topic).is_some_and(|suffix| SUFFIXES.contains(&suffix)) || self.tier_of(topic).is_some()
+        const SUFFIXES: [&str; 8] =
+            ["dlq", "pauses", "held", "breakers", "suspects", "subscriptions", "timers", "timers_state"];
+        self.suffix(topic).is_some_and(|suffix| SUFFIXES.contains(&suffix))
+            || self.tier_of(topic).is_some()
+            || self.is_return_topic(topic)
     }
 
     /// The names of the routers that would own `topic`, if it is named like one of their topics.
     pub fn of_owner(topic: &str) -> Option<Names> {
-        let prefixes = topic.rmatch_indices('_').take(2).map(|(end, _)| topic[..end].to_owned());
+        let prefixes = topic.rmatch_indices('_').take(2).chain(topic.match_indices(RETURN));
         prefixes
+            .map(|(end, _)| topic[..end].to_owned())
             .map(|prefix| Names { prefix, dead_letter_pattern: String::new() })
             .find(|it| it.is_fixed(topic))
     }

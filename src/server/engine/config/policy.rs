@@ -128,6 +128,16 @@ impl Policy {
         (made < self.retries).then(|| self.delays.after(made))
     }
 
+    /// With its jitter.
+    pub fn longest_delay(&self) -> Duration {
+        let longest = match &self.delays {
+            _ if self.retries == 0 => Duration::ZERO,
+            Delays::List(delays) => delays.iter().copied().max().unwrap_or_default(),
+            Delays::Backoff { .. } => self.delays.after(self.retries - 1),
+        };
+        longest + longest.mul_f64(self.jitter)
+    }
+
     /// The time between two deliveries at `max_rate`.
     pub fn interval(&self) -> Option<Duration> {
         self.max_rate.map(|rate| Duration::from_secs_f64(rate.recip()))

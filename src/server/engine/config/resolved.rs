@@ -1,8 +1,10 @@
 //! The configuration as resolved: every value checked and every default filled in.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use super::subscription::Subscriptions;
 use super::topics::TopicDefaults;
 use super::{ArchiveConfig, Forbidden, Names, Origins, Policies, Property, Secret, Table};
 use crate::kafka::state::SESSION_TIMEOUT;
@@ -14,6 +16,7 @@ pub struct Config {
     pub origins: Origins,
     pub names: Names,
     pub policies: Policies,
+    pub subscriptions: Subscriptions,
     pub guarantee: Guarantee,
     pub max_delay: Duration,
     /// With 0, their topics are not made.
@@ -69,9 +72,36 @@ impl Config {
         }
     }
 
+    /// The topics that subscriptions read.
+    pub fn subscribed(&self) -> impl Iterator<Item = &str> {
+        self.subscriptions.values().flat_map(|it| &it.topics).map(String::as_str)
+    }
+
+    pub fn is_subscribed(&self, group: &str, topic: &str) -> bool {
+        self.subscriptions.get(group).is_some_and(|it| it.topics.iter().any(|own| own == topic))
+    }
+
+    /// The topics that `origins` or a subscription names in full. `setup` makes their dead-letter topics.
+    pub fn named_origins(&self) -> BTreeSet<&str> {
+        self.origins.named.iter().map(String::as_str).chain(self.subscribed()).collect()
+    }
+
+    /// Whether failures may come from `topic`, whatever its settings are.
+    pub fn takes_failures_of(&self, topic: &str) -> bool {
+        self.origins.allows(topic, false).is_ok() || self.subscribed().any(|own| own == topic)
+    }
+
+    /// Like [`Config::allows`], for the records of one group. A subscription's need no entry in `origins`.
+    pub fn allows_for(&self, topic: &str, group: Option<&str>) -> Result<(), Forbidden> {
+        match group.is_some_and(|group| self.is_subscribed(group, topic)) {
+            true => Ok(()),
+            false => self.allows(topic, &Catalog::default()),
+        }
+    }
+
     /// Whether the router writes dead letters to `topic`. Other teams' topics are named alike.
     pub fn holds_dead_letters(&self, topic: &str) -> bool {
-        let of_an_origin = |origin| !self.names.is_fixed(topic) && self.origins.allows(origin, false).is_ok();
+        let of_an_origin = |origin| !self.names.is_fixed(topic) && self.takes_failures_of(origin);
         topic == self.names.shared_dead_letters()
             || topic == self.names.dead_letter_pattern
             || self.names.origin_of(topic).is_some_and(of_an_origin)

@@ -1,4 +1,5 @@
 mod policies;
+mod subscriptions;
 
 use std::time::Duration;
 

@@ -81,6 +81,9 @@ fn wrong_type(expected: &str, line: &str) -> String {
         "f64" => "expected a number without a unit",
         "i64" => "expected a whole number",
         "a sequence" if line.contains("policy") => "each policy starts with [[policy]], in double brackets",
+        "a sequence" if line.contains("subscription") => {
+            "each subscription starts with [[subscription]], in double brackets"
+        }
         "a sequence" => "expected a list in brackets, like [\"a\", \"b\"]",
         _ => return format!("expected {expected}"),
     }

@@ -32,13 +32,17 @@ pub fn admit_under(
     let foreign = foreign::translate(record).filter(|_| !is_hop());
     let headers = Contract::of(foreign.as_ref().map_or(record, |foreign| &foreign.record));
     let known = |name: &str| catalog.get(name).map_or_else(|| Topic::from(name), |(name, _)| name.clone());
-    let origin = read_origin(&headers);
-    let allowed = origin.as_ref().ok().map(|origin| config.allows(origin.name, catalog));
+    let origin = read_origin(&headers, config);
+    let allowed = origin.as_ref().ok().map(|origin| match origin.subscription {
+        Some(_) => Ok(()),
+        None => config.allows(origin.name, catalog),
+    });
     let returned = origin.as_ref().is_ok_and(|origin| origin.returned);
     let routed = |record| RoutedRecord {
         record,
         origin: origin.as_ref().ok().filter(|_| allowed == Some(Ok(()))).map(|origin| known(origin.name)),
         return_to: None,
+        is_subscribed: origin.as_ref().is_ok_and(|origin| origin.subscription.is_some()),
         origin_partition: read_partition(&headers).ok().flatten().filter(|_| !returned),
         retry_count: 0,
         retries_left: 0,

@@ -30,7 +30,7 @@ impl RedriveOptions {
         dropped.extend(arms.then_some(&[TimerCancel][..]));
         dropped.extend(self.drop_expiry.then_some(&[ExpiresAt][..]));
         if self.to.is_some() {
-            dropped.extend([&[OriginTopic, OriginPartition, OriginOffset], trip::RETURN]);
+            dropped.extend([&[OriginTopic, OriginPartition, OriginOffset, RetrySubscription], trip::RETURN]);
         }
         // Its framework's headers would tell of its place in the old origin.
         let translated = self.to.as_ref().and_then(|_| foreign::translate(dead));

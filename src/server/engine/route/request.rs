@@ -30,6 +30,9 @@ pub(super) struct Request<'a> {
     pub return_to: Option<String>,
     /// It is a failure that an open breaker excuses, so it gets the same retry again.
     pub excused: bool,
+    /// An ordered subscription has given it all its retries.
+    is_last: bool,
+    is_subscribed: bool,
 }
 
 impl<'a> Request<'a> {
@@ -57,7 +60,12 @@ impl<'a> Request<'a> {
             retryable: headers.read(Name::Retryable, value::boolean)?.unwrap_or(true),
             expires_at: headers.read(Name::ExpiresAt, value::time)?,
             first_failure: if ages { headers.read(Name::FirstFailureTime, value::time)? } else { None },
-            return_to: read_return_topic(headers, origin.name, policy)?,
+            return_to: match &origin.subscription {
+                Some(topic) => Some(topic.clone()),
+                None => read_return_topic(headers, origin.name, policy)?,
+            },
+            is_subscribed: origin.subscription.is_some(),
+            is_last: origin.subscription.is_some() && headers.mark().is_some_and(|mark| mark.is_last),
             excused: false,
         })
     }
@@ -77,7 +85,14 @@ impl<'a> Request<'a> {
             return Err((Cause::Rejected, "The application marked the record retryable=false.".into()));
         }
         self.unexpired(now)?;
-        if let Some(topic) = &self.return_to {
+        if self.is_last && self.is_failure() {
+            let detail = format!(
+                "The record failed with retry_count {}, after its last retry in place.",
+                self.retry_count
+            );
+            return Err((Cause::Exhausted, detail));
+        }
+        if let Some(topic) = self.return_to.as_ref().filter(|_| !self.is_subscribed) {
             may_return_to(topic, config, catalog).map_err(|detail| (Cause::ForbiddenOrigin, detail))?;
         }
         let earliest = if entry.tier > config.table.entry { entry.time + entry.tier.0 } else { entry.time };
@@ -189,17 +204,29 @@ pub(super) struct Origin<'a> {
     pub afresh: bool,
     /// It failed again on the topic that `returned_to` names.
     pub returned: bool,
+    /// The return topic, if the record is a subscription's. It is then never written to its origin.
+    pub subscription: Option<String>,
 }
 
-pub(super) fn read_origin<'a>(headers: &Contract<'a>) -> Result<Origin<'a>, String> {
+pub(super) fn read_origin<'a>(headers: &Contract<'a>, config: &Config) -> Result<Origin<'a>, String> {
     let named = headers.read(Name::OriginTopic, value::topic)?.ok_or(
         "The record has no origin_topic header; set it to the topic that the record should return to.",
     )?;
-    let Some(owner) = headers.read(Name::RetryOrigin, value::topic)?.filter(|&owner| owner != named) else {
-        return Ok(Origin { name: named, afresh: false, returned: false });
-    };
-    let returned = headers.read(Name::ReturnedTo, value::topic)? == Some(named);
-    Ok(Origin { name: if returned { owner } else { named }, afresh: !returned, returned })
+    let owner = headers.read(Name::RetryOrigin, value::topic)?.filter(|&owner| owner != named);
+    let returned = owner.is_some() && headers.read(Name::ReturnedTo, value::topic)? == Some(named);
+    let name = owner.filter(|_| returned).unwrap_or(named);
+    let subscription = read_subscription(headers, name, config);
+    Ok(Origin { name, afresh: owner.is_some() && !returned, returned, subscription })
+}
+
+/// The mark counts too, because this router's file may not have the subscription yet, or any more.
+fn read_subscription(headers: &Contract<'_>, origin: &str, config: &Config) -> Option<String> {
+    let mark = headers.mark();
+    let group = (mark.is_some() || !config.subscriptions.is_empty()).then(|| headers.group())??;
+    let topic = || config.names.return_topic(&group, origin);
+    let is_marked =
+        || mark.is_some_and(|it| it.return_topic == topic() && value::is_topic_name(it.return_topic));
+    (config.is_subscribed(&group, origin) || is_marked() && !config.names.is_own(origin)).then(topic)
 }
 
 pub(super) fn read_partition(headers: &Contract<'_>) -> Result<Option<usize>, String> {

@@ -19,8 +19,10 @@ pub struct RoutedRecord {
     pub record: Record,
     /// Set only if it is an allowed origin.
     pub origin: Option<Topic>,
-    /// The topic that takes the origin's place, by `return_to`.
+    /// The topic that takes the origin's place, by `return_to` or for a subscription.
     pub return_to: Option<Topic>,
+    /// It is a subscription's, so `origins` has no say.
+    pub(super) is_subscribed: bool,
     pub origin_partition: Option<usize>,
     pub retry_count: u64,
     /// How many more its policy allows, should this try fail.

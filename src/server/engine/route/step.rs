@@ -118,11 +118,14 @@ impl RoutedRecord {
     /// Applies what may have changed while the record waited.
     fn reconsider(&mut self, config: &Config, catalog: &Catalog, now: Time) {
         let (Some(origin), None) = (&self.origin, self.cause) else { return };
-        if let Err(why) = config.allows(origin, catalog) {
+        if let Some(Err(why)) = (!self.is_subscribed).then(|| config.allows(origin, catalog)) {
             self.dead_letter(Cause::ForbiddenOrigin, &format!("{origin} {why}."), now);
             self.origin = None;
-        } else if let Some(Err(detail)) =
-            self.return_to.as_ref().map(|topic| may_return_to(topic, config, catalog))
+        } else if let Some(Err(detail)) = self
+            .return_to
+            .as_ref()
+            .filter(|_| !self.is_subscribed)
+            .map(|topic| may_return_to(topic, config, catalog))
         {
             self.dead_letter(Cause::ForbiddenOrigin, &detail, now);
         } else if let Some(expires_at) = self.expires_at.filter(|&at| now > at) {

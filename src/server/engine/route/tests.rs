@@ -1,6 +1,7 @@
 mod frameworks;
 mod holds;
 mod policies;
+mod subscriptions;
 
 use std::cell::RefCell;
 use std::sync::Arc;

@@ -11,9 +11,13 @@ import { $, fill } from "./dom.js";
  * @typedef {Scope & {state: string, since: string, exception: string | null, held: number | null}} Breaker
  * @typedef {{origin: string, kind: string, records: number, example: string, problem: string,
  *   remedy: string, time: string, current: boolean}} Suspect
+ * @typedef {{group: string, ordered: boolean, state: string | null, problem: string | null,
+ *   calls: {done: number, failed: number, rejected: number},
+ *   topics: {topic: string, lag: number | null, paused: boolean}[]}} Subscription
  * @typedef {{prefix: string, entry: string, guarantee: string, problem: string | null, archive: boolean,
  *   tiers: Tier[], paused: Pause[], breakers: Breaker[], held: {records: number, exact: boolean} | null,
- *   timers: {live: number, behind_ms: number} | null, suspects: Suspect[] | null}} Overview
+ *   timers: {live: number, behind_ms: number} | null, suspects: Suspect[] | null,
+ *   subscriptions: Subscription[]}} Overview
  * @typedef {Record<string, string | number>} Filter
  * @typedef {{exception: string, causes: string[], origins: string[], count: number}} Reason
  * @typedef {{total: number, exceptions: Reason[]}} Stats

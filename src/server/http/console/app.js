@@ -5,6 +5,7 @@ import { showBreakers } from "./breakers.js";
 import { $, badge, fill, h, message } from "./dom.js";
 import { refreshLetters, showFailing, useArchive } from "./letters.js";
 import { showPauses } from "./pauses.js";
+import { showSubscriptions } from "./subscriptions.js";
 import { showSuspects } from "./suspects.js";
 import { showTiers } from "./tiers.js";
 
@@ -34,6 +35,7 @@ async function refreshOverview() {
     useArchive(overview.archive);
     showFailing(showTiers(overview, metrics));
     showBreakers(overview.breakers);
+    showSubscriptions(overview.subscriptions);
     showPauses(overview.paused);
     if (overview.suspects) showSuspects(overview.suspects);
     const origins = new Set([...metrics.values()].map(({ labels }) => labels.origin));
@@ -41,7 +43,7 @@ async function refreshOverview() {
     fill($("origins"), ...topics.map((value) => h("option", { value })));
   } catch (error) {
     fill($("health"), badge("No live data", "bad"));
-    fill($("problem"), `The tiers, breakers and pauses are not current. ${message(error)}`);
+    fill($("problem"), `The tiers, subscriptions, breakers and pauses are not current. ${message(error)}`);
     $("overview").classList.add("stale");
   }
 }

@@ -11,7 +11,10 @@ use crate::kafka::{self, Settings, Writer};
 use crate::protocol::record::Record;
 use crate::protocol::time::Time;
 use crate::server::engine::config::{Config, Tier};
-use crate::server::ops::status::{Depth, TierScan, TierStatus, in_parallel};
+use crate::server::ops::parallel::in_parallel;
+use crate::server::ops::pauses;
+use crate::server::ops::status::{Depth, TierScan, TierStatus};
+use crate::server::ops::subscriptions::{SubscriptionReader, SubscriptionStatus};
 use crate::server::ops::suspects::{Suspect, SuspectReader};
 use crate::server::ops::topics::{Inventory, TopicState};
 
@@ -25,6 +28,7 @@ pub struct Facts {
     pub tiers: BTreeMap<Tier, TierFacts>,
     /// `None` without their topic.
     pub suspects: Option<Known<Vec<Suspect>>>,
+    pub subscriptions: Vec<SubscriptionStatus>,
 }
 
 pub struct BrokerFacts {
@@ -71,7 +75,10 @@ impl Facts {
         let suspects = inventory.topics.get(&config.names.suspects());
         let suspects =
             suspects.map(|_| known(SuspectReader::default().read(cluster, &config.names, clock::wall())));
+        let holds =
+            config.subscriptions.first_key_value().and_then(|_| pauses::read(cluster, &config.names).ok());
         Ok(Facts {
+            subscriptions: SubscriptionReader::default().read(config, cluster, &holds.unwrap_or_default()),
             bootstrap: settings.brokers().to_owned(),
             brokers: brokers.collect(),
             tiers,

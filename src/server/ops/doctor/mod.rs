@@ -5,6 +5,7 @@ mod brokers;
 mod client;
 mod facts;
 mod findings;
+mod subscriptions;
 mod tiers;
 mod topics;
 
@@ -22,6 +23,7 @@ pub fn audit_cluster(config: &Config, cluster: &Cluster) -> Result<Vec<Finding>,
     topics::judge(config, &facts, &mut findings);
     brokers::judge(&facts, &mut findings);
     tiers::judge(config, &facts, &mut findings);
+    subscriptions::judge(&facts, &mut findings);
     applications::judge(&facts, &mut findings);
     Ok(findings.finish())
 }

@@ -51,13 +51,18 @@ pub fn judge(config: &Config, facts: &Facts, findings: &mut Findings) {
                 Note,
                 "it does not exist or may not be seen, so applications' mistakes show only in logs and metrics",
             ),
+            Role::Subscriptions => (
+                Warning,
+                "it does not exist or may not be seen, so only logs and metrics show the subscriptions' state",
+            ),
+            Role::Return => (Error, "it does not exist or may not be seen, so its subscription cannot start"),
             Role::DeadLetters { .. } => {
                 (Warning, "it does not exist or may not be seen, so the shared dead-letter topic is used")
             }
         };
         require(&topic.name, severity, message, SETUP);
     }
-    for origin in &config.origins.named {
+    for origin in config.named_origins() {
         let fix = format!("kafka-topics.sh --bootstrap-server {} --create --topic {origin}", facts.bootstrap);
         let message = "the origin does not exist or may not be seen, so its records are undeliverable";
         require(origin, Error, message, &fix);
@@ -104,14 +109,19 @@ pub fn judge(config: &Config, facts: &Facts, findings: &mut Findings) {
             add("compaction", topic.compacted("held records"));
             add("retention_time", topic.thin_retention(0));
             add("retention_size", topic.limited_by_size());
-        } else if [config.names.suspects(), config.names.breakers()].contains(name) {
+        } else if config.names.is_return_topic(name) {
+            add("compaction", topic.compacted("retries"));
+            add("retention_size", topic.limited_by_size());
+        } else if [config.names.suspects(), config.names.breakers(), config.names.subscriptions()]
+            .contains(name)
+        {
             // No record depends on these.
             continue;
         } else if config.names.is_own(name) {
             add("compaction", topic.compacted("dead letters"));
             add("retention_size", topic.limited_by_size());
             add("record_size", topic.too_small_for_dead_letters(tier_bytes));
-        } else {
+        } else if config.origins.allows(name, false).is_ok() {
             let verdict = config.origins.allows(name, state.is_compacted());
             add("compacted_origin", topic.compacted_origin(verdict));
             if verdict.is_err() {

@@ -1,5 +1,7 @@
 //! The least that each command must be allowed.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use crate::server::engine::config::{Config, Guarantee};
@@ -14,7 +16,7 @@ pub struct Acl {
 }
 
 /// A name, or the start of names.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Pattern {
     Literal(String),
     Prefixed(String),
@@ -50,8 +52,10 @@ pub fn acls(config: &Config) -> Vec<Acl> {
         }
     };
     // Each origin, its dead-letter topic, and whether the router makes that topic.
-    let origins = config.origins.entries().into_iter().map(|origin| {
-        let made = config.origins.named.contains(origin) || config.names.common_dead_letters().is_some();
+    let (listed, named) = (config.origins.entries(), config.named_origins());
+    let only_subscribed = named.iter().filter(|topic| !config.origins.named.contains(**topic));
+    let origins = listed.iter().chain(only_subscribed).map(|origin| {
+        let made = named.contains(origin) || config.names.common_dead_letters().is_some();
         (Pattern::covering(origin), Pattern::covering(&config.names.dead_letters(origin)), made)
     });
     let origins: Vec<_> = origins.collect();
@@ -61,10 +65,15 @@ pub fn acls(config: &Config) -> Vec<Acl> {
     if config.guarantee == Guarantee::ExactlyOnce || config.max_timers > 0 {
         allow("run", "transactional_id", &own, &["Write"]);
     }
-    for (origin, dead_letters, made) in &origins {
-        allow("run", "topic", origin, &write);
+    for (index, (origin, dead_letters, made)) in origins.iter().enumerate() {
+        // The router never writes to a topic that only subscriptions name.
+        allow("run", "topic", origin, if index < listed.len() { &write } else { &["DescribeConfigs"] });
         allow("run", "topic", dead_letters, &[&write[..], if *made { create } else { &[] }].concat());
     }
+    let subscribed: BTreeSet<_> = config.subscribed().map(Pattern::covering).collect();
+    let groups: Vec<_> = config.subscriptions.keys().map(|group| Pattern::covering(group)).collect();
+    subscribed.iter().for_each(|topic| allow("run", "topic", topic, &["Read"]));
+    groups.iter().for_each(|group| allow("run", "group", group, &["Read"]));
     // Optional: without a group's commits, its breaker goes by rates and by silence.
     for policy in config.policies.listed.iter().filter(|policy| policy.breaker.is_some()) {
         let groups = policy.group.as_ref().map_or(vec!["*".to_owned()], |it| it.written.clone());
@@ -82,8 +91,10 @@ pub fn acls(config: &Config) -> Vec<Acl> {
     }
     allow("status", "topic", &own, &["Read"]);
     allow("status", "group", &own, &["Describe"]);
+    subscribed.iter().for_each(|topic| allow("status", "topic", topic, &["Describe"]));
+    groups.iter().for_each(|group| allow("status", "group", group, &["Describe"]));
     allow("doctor", "topic", &own, &["Read", "DescribeConfigs"]);
-    allow("doctor", "group", &own, &["Describe"]);
+    [&own].into_iter().chain(&groups).for_each(|group| allow("doctor", "group", group, &["Describe"]));
     for (origin, dead_letters, _) in &origins {
         allow("doctor", "topic", origin, &["Describe", "DescribeConfigs"]);
         allow("doctor", "topic", dead_letters, &["Describe", "DescribeConfigs"]);

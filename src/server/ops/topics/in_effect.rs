@@ -77,7 +77,7 @@ fn harm(config: &Config, wanted: &Wanted, key: &str, value: Option<&str>) -> Opt
     let number = value.and_then(|value| value.parse::<i64>().ok());
     let (waits, deletes) = (wanted.role.waits(), !wanted.role.is_compacted());
     match key {
-        _ if matches!(wanted.role, Role::Suspects | Role::Breakers) => None,
+        _ if matches!(wanted.role, Role::Suspects | Role::Breakers | Role::Subscriptions) => None,
         RETENTION_MS | RETENTION_BYTES if waits && value.is_none() => {
             Some("so check that it keeps a waiting record for long enough")
         }
@@ -87,7 +87,7 @@ fn harm(config: &Config, wanted: &Wanted, key: &str, value: Option<&str>) -> Opt
         RETENTION_MS
             if deletes
                 && !waits
-                && wanted.role != Role::Held
+                && !matches!(wanted.role, Role::Held | Role::Return)
                 && (0..millis(config.dead_letter_retention?)).contains(&number?) =>
         {
             Some("which is less than `dead_letters.retention`")

@@ -34,7 +34,7 @@ impl Inventory {
         let mut layout = cluster.layout()?;
         let is_sign = |name: &&String| name.ends_with("_pauses") || name.ends_with("_dlq");
         let signs: BTreeSet<_> = layout.topics.keys().filter(is_sign).cloned().collect();
-        let is_origin = |name: &str| config.origins.allows(name, false).is_ok();
+        let is_origin = |name: &str| config.takes_failures_of(name);
         layout.topics.retain(|name, _| match config.names.origin_of(name) {
             // Other teams' dead-letter topics are named alike.
             Some(origin) if !config.names.is_fixed(name) => is_origin(origin),

@@ -90,7 +90,9 @@ impl Plan {
                 }
             }
         }
-        for origin in config.origins.named.iter().filter(|origin| !inventory.topics.contains_key(*origin)) {
+        for origin in
+            config.named_origins().into_iter().filter(|origin| !inventory.topics.contains_key(*origin))
+        {
             plan.findings.push(format!(
                 "the origin {origin} does not exist or may not be seen; create it, then run setup again for its dead-letter topic"
             ));

@@ -19,8 +19,8 @@ const LEAST_HEADER_ROOM: usize = 4096;
 const DEAD_LETTER_RETENTION: Duration = Duration::from_secs(7 * 86_400);
 /// With less, a dead letter can be gone before anyone has looked.
 const LEAST_DEAD_LETTER_RETENTION: Duration = Duration::from_secs(86_400);
-/// Routers read each other's notes as they are written, and never again.
-const BREAKER_NOTES_RETENTION: Duration = Duration::from_secs(3600);
+/// Only the newest notes on breakers and subscriptions are ever read.
+const NOTES_RETENTION: Duration = Duration::from_secs(3600);
 /// How long every router can be away before a tier loses a record, at the least.
 const LEAST_TIER_RETENTION: Duration = Duration::from_secs(7 * 86_400);
 
@@ -35,6 +35,9 @@ pub enum Role {
     Breakers,
     Held,
     Suspects,
+    Subscriptions,
+    /// A subscription's retries and redrives of one topic.
+    Return,
     /// Has its origin's partition count and replication.
     DeadLetters {
         origin: String,
@@ -95,13 +98,13 @@ pub(super) fn wanted_within(
     shared.extend(names.common_dead_letters().map(str::to_owned));
     shared.dedup();
     all.extend(shared.into_iter().map(|name| topic(config, name, Role::SharedDeadLetters, usual, &dead)));
-    for origin in config.origins.named.iter().filter(|_| names.common_dead_letters().is_none()) {
+    for origin in config.named_origins().into_iter().filter(|_| names.common_dead_letters().is_none()) {
         let shape = match inventory.map(|found| found.topics.get(origin)) {
             Some(Some(topic)) => (topic.partitions.len(), topic.replication().unwrap_or(usual.1)),
             Some(None) => continue,
             None => usual,
         };
-        let role = Role::DeadLetters { origin: origin.clone() };
+        let role = Role::DeadLetters { origin: origin.to_owned() };
         all.push(topic(config, names.dead_letters(origin), role, shape, &dead));
     }
 
@@ -129,8 +132,19 @@ pub(super) fn wanted_within(
         ));
     }
     if config.policies.have_a_breaker() {
-        let notes = [(RETENTION_MS, millis(BREAKER_NOTES_RETENTION))];
+        let notes = [(RETENTION_MS, millis(NOTES_RETENTION))];
         all.push(topic(config, names.breakers(), Role::Breakers, single, &notes));
+    }
+    for (group, subscription) in &config.subscriptions {
+        let retention = tier_retention_ms(config, config.table.entry);
+        let settings = [(RETENTION_MS, retention), (MAX_MESSAGE_BYTES, sizes.dead_letters as i64)];
+        // With more partitions, Kafka could give one router all of these and another all of the topic's own.
+        let returns = subscription.topics.iter().map(|origin| names.return_topic(group, origin));
+        all.extend(returns.map(|name| topic(config, name, Role::Return, single, &settings)));
+    }
+    if !config.subscriptions.is_empty() {
+        let notes = [(RETENTION_MS, millis(NOTES_RETENTION))];
+        all.push(topic(config, names.subscriptions(), Role::Subscriptions, single, &notes));
     }
     // These are last, because a service that limits the number of topics should refuse them first.
     if config.topics.held {
@@ -202,8 +216,9 @@ impl Sizes {
         };
         let (catalog, chosen) =
             (inventory.map(Inventory::catalog).unwrap_or_default(), chosen(config, MAX_MESSAGE_BYTES));
-        let tier =
-            chosen.unwrap_or_else(|| above(DEFAULT_MAX_BYTES, &|name| config.allows(name, &catalog).is_ok()));
+        let fails =
+            |name: &str| config.allows(name, &catalog).is_ok() || config.subscribed().any(|it| it == name);
+        let tier = chosen.unwrap_or_else(|| above(DEFAULT_MAX_BYTES, &fails));
         // Whatever a tier has taken, a dead-letter topic must take too.
         let dead_letters = above(tier, &|name| config.names.tier_of(name).is_some());
         let cap = cap.unwrap_or(usize::MAX);
