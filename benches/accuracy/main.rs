@@ -1,4 +1,4 @@
-//! Delay accuracy under load, beside a floor, a plain loop and Spring Kafka.
+//! Delay accuracy under load, beside a floor, a plain loop, Spring Kafka and Parallel Consumer.
 //! `cargo bench -- --help` lists the options, and docs/performance.md gives the method.
 
 mod archive;
@@ -11,6 +11,7 @@ mod report;
 mod router;
 mod sample;
 mod spring;
+mod subscriptions;
 mod timers;
 mod workloads;
 
@@ -47,7 +48,7 @@ pub struct Args {
     /// A librdkafka property for reaching that cluster; may be repeated
     #[arg(short = 'X', value_name = "KEY=VALUE", value_parser = property, requires = "brokers")]
     properties: Vec<(String, String)>,
-    /// The same for Spring's Java client
+    /// The same for the peers' Java clients
     #[arg(long = "java", value_name = "KEY=VALUE", value_parser = property, requires = "brokers")]
     java_properties: Vec<(String, String)>,
     /// Every topic and group that it makes starts with this, and it touches no other
@@ -120,6 +121,9 @@ fn main() -> anyhow::Result<ExitCode> {
                 Subject::PlainLoop => plain::drain(&cluster, &workload, &args),
                 Subject::BareConsumer | Subject::LibraryConsumer => {
                     consumers::drain(&cluster, &workload, &args)
+                }
+                Subject::Subscription | Subject::ParallelConsumer => {
+                    subscriptions::run(&cluster, &workload, &args)
                 }
                 Subject::Spring { tuned } => {
                     // One warm JVM serves all the runs of its kind, which come last.

@@ -11,7 +11,7 @@ use crate::cluster::BenchCluster;
 use crate::sample::{Sample, rounded};
 use crate::workloads::{Subject, Workload};
 
-const FAULTS: [&str; 5] = ["early", "lost", "altered", "duplicated", "false_firings"];
+const FAULTS: [&str; 6] = ["early", "lost", "altered", "duplicated", "false_firings", "overtaken"];
 
 #[derive(Serialize)]
 pub struct Row {
@@ -57,7 +57,7 @@ impl Row {
             runs: samples.len(),
             figures: figures.collect(),
             curve: curve.collect(),
-            is_router: workload.subject == Subject::Router,
+            is_router: matches!(workload.subject, Subject::Router | Subject::Subscription),
         }
     }
 

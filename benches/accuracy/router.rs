@@ -54,7 +54,7 @@ fn level(ms: u64) -> String {
 }
 
 impl<'a> Run<'a> {
-    fn new(cluster: &'a BenchCluster, workload: &'a Workload) -> Run<'a> {
+    pub fn new(cluster: &'a BenchCluster, workload: &'a Workload) -> Run<'a> {
         let mut topics = cluster.topics();
         let levels: Vec<String> = workload.table.iter().map(|&ms| level(ms)).collect();
         let origin = topics.create("-orders", workload.partitions);

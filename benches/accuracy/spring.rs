@@ -32,19 +32,23 @@ pub struct Peer<'a> {
     _topics: Topics<'a>,
 }
 
-fn build() -> String {
-    let output = concat!(env!("CARGO_TARGET_TMPDIR"), "/spring");
+/// Builds a peer in this folder of `benches`, and returns where its output is.
+pub fn maven(folder: &str, goals: &[&str]) -> String {
+    let output = format!("{}/{folder}", env!("CARGO_TARGET_TMPDIR"));
     let mut maven = Command::new("mvn");
     maven.args([
         "--quiet",
         "--batch-mode",
-        "package",
         "--file",
-        concat!(env!("CARGO_MANIFEST_DIR"), "/benches/spring/pom.xml"),
+        &format!("{}/benches/{folder}/pom.xml", env!("CARGO_MANIFEST_DIR")),
     ]);
-    let built = maven.arg(format!("-Dpeer.output={output}")).output().expect("Spring's runs need Maven");
+    let built = maven
+        .args(goals)
+        .arg(format!("-Dpeer.output={output}"))
+        .output()
+        .expect("the peers' runs need Maven");
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stdout));
-    format!("{output}/spring-peer.jar")
+    output
 }
 
 impl<'a> Peer<'a> {
@@ -57,7 +61,7 @@ impl<'a> Peer<'a> {
         let mut java = Command::new("java");
         java.args([
             "-jar",
-            &build(),
+            &format!("{}/spring-peer.jar", maven("spring", &["package"])),
             "--logging.level.root=WARN",
             "--spring.kafka.consumer.auto-offset-reset=earliest",
         ]);

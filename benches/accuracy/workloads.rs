@@ -18,6 +18,8 @@ pub enum Subject {
     PlainLoop,
     BareConsumer,
     LibraryConsumer,
+    Subscription,
+    ParallelConsumer,
     Spring {
         tuned: bool,
     },
@@ -77,6 +79,15 @@ pub enum Delays {
     Level(usize),
 }
 
+/// How a subscription or its peer calls the server.
+#[derive(Clone, Copy, Debug)]
+pub struct Calls {
+    pub concurrency: usize,
+    /// How long the server takes to answer.
+    pub handler: Duration,
+    pub ordered: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub label: String,
@@ -88,6 +99,7 @@ pub struct Workload {
     pub partitions: i32,
     pub exactly_once: bool,
     pub routers: usize,
+    pub calls: Calls,
     /// For how long a steady or idle run is measured.
     pub measured: Duration,
     pub quick: bool,
@@ -107,6 +119,7 @@ impl Workload {
             partitions: 6,
             exactly_once: false,
             routers: 1,
+            calls: Calls { concurrency: 16, handler: Duration::ZERO, ordered: false },
             measured: Duration::from_secs(5),
             quick: false,
             once: false,
@@ -130,6 +143,8 @@ impl Workload {
             Subject::PlainLoop => "plain-loop",
             Subject::BareConsumer => "bare-consumer",
             Subject::LibraryConsumer => "library-consumer",
+            Subject::Subscription => "subscription",
+            Subject::ParallelConsumer => "parallel-consumer",
             Subject::Spring { tuned: false } => "spring",
             Subject::Spring { tuned: true } => "spring-tuned",
         };
@@ -154,7 +169,7 @@ impl Workload {
     pub fn longest_delay(&self) -> Duration {
         Duration::from_millis(match (self.subject, self.delays) {
             // Enough for its connections to open, unless the broker has many partitions to make.
-            (Subject::Floor, _) if self.partitions < 100 => 1000,
+            (Subject::Floor | Subject::Subscription, _) if self.partitions < 100 => 1000,
             (_, Delays::Level(index)) => self.table[index],
             _ => self.table[self.table.len() - 1],
         })
@@ -264,6 +279,16 @@ pub fn all() -> Vec<Workload> {
         once(&renewals(10_000, 30)),
         modest.vary("2m tier", |w| (w.table, w.delays, w.once) = (SHIPPED_TABLE, Delays::Level(2), true)),
     ];
+    all.push(steady(Subscription, 1000));
+    for subject in [Subscription, ParallelConsumer] {
+        let quick = backlog(subject, 300_000);
+        let wide = quick.vary("concurrency 200", |w| w.calls.concurrency = 200);
+        let slow = backlog(subject, 60_000).vary("50 ms handler", |w| {
+            (w.partitions, w.calls.concurrency, w.calls.handler) = (1, 200, Duration::from_millis(50))
+        });
+        let ordered = |workload: &Workload| workload.vary("ordered", |w| w.calls.ordered = true);
+        all.extend([quick, wide.clone(), ordered(&wide), slow.clone(), ordered(&slow)]);
+    }
     for tuned in [false, true] {
         let subject = Spring { tuned };
         all.extend([steady(subject, 100), Workload { quick: tuned, ..steady(subject, 1000) }]);
@@ -292,6 +317,9 @@ pub fn smoke() -> Vec<Workload> {
         renewals(100, 1),
         backlog(BareConsumer, 1000),
         backlog(LibraryConsumer, 1000),
+        brief(Subscription),
+        backlog(Subscription, 1000).vary("ordered", |w| w.calls.ordered = true),
+        backlog(ParallelConsumer, 1000),
     ];
     [brief(Floor), brief(Router)].into_iter().chain(others).chain([brief(Spring { tuned: true })]).collect()
 }

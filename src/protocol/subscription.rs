@@ -39,6 +39,8 @@ impl fmt::Display for Mark<'_> {
 pub struct RouterNote {
     /// New with each start.
     pub router: String,
+    /// In epoch ms.
+    pub time: i64,
     pub subscriptions: Vec<Served>,
 }
 

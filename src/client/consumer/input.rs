@@ -2,7 +2,6 @@
 
 use metrics::{Counter, Histogram, counter, histogram};
 
-use super::Consumer;
 use crate::client::Error;
 use crate::kafka;
 use crate::kafka::state::{ErrorClass, RequestError};
@@ -38,14 +37,13 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn new(topic: String, lane: usize, consumer: &Consumer) -> Input {
-        let (group, origin) = (consumer.group.clone(), consumer.topics[lane].clone());
+    pub fn new(topic: String, origin: String, group: String, ordered: bool, lane: usize) -> Input {
         let outcomes = Outcome::LABELS.map(|outcome| {
             counter!("retry_client_handled_total", "group" => group.clone(), "topic" => origin.clone(), "outcome" => outcome)
         });
         let handler_seconds =
             histogram!("retry_client_handler_seconds", "group" => group.clone(), "topic" => origin.clone());
-        Input { topic, origin, group, ordered: consumer.ordered.is_some(), lane, handler_seconds, outcomes }
+        Input { topic, origin, group, ordered, lane, handler_seconds, outcomes }
     }
 
     /// For a message that no consumer has read.

@@ -32,7 +32,15 @@ struct Lane {
 impl Lanes {
     pub fn new(consumer: &Consumer) -> Lanes {
         let inputs = consumer.topics.iter().enumerate().flat_map(|(lane, origin)| {
-            consumer.inputs(origin).map(move |topic| Arc::new(Input::new(topic, lane, consumer)))
+            consumer.inputs(origin).map(move |topic| {
+                Arc::new(Input::new(
+                    topic,
+                    origin.clone(),
+                    consumer.group.clone(),
+                    consumer.ordered.is_some(),
+                    lane,
+                ))
+            })
         });
         let lanes = consumer.topics.iter().map(|_| Lane::default()).collect();
         Lanes { lanes, inputs: inputs.collect(), lower_share: consumer.lower_share, next_id: 0 }

@@ -374,6 +374,7 @@ fn take(core: &mut Core, consumer: &TierConsumer, source: TierPartition, fetched
         core.handle_log_start(source, start.min(fetched.offset));
     }
     // A record appended since the clock was read would count as from the future, and be early.
-    let wall = if fetched.timestamp > Some(now.wall) { clock::wall() } else { now.wall };
+    // One with no timestamp is timed from its reading, and may be as new.
+    let wall = if fetched.timestamp.is_none_or(|time| time > now.wall) { clock::wall() } else { now.wall };
     core.handle_record(source, fetched, wall);
 }

@@ -12,6 +12,7 @@ use crate::kafka::{self, clock};
 use crate::protocol::ledger::{Checkpoint, Ledger};
 use crate::protocol::scope::Scope;
 use crate::protocol::subscription::{Calls, RouterNote, Served, State};
+use crate::protocol::time::Time;
 use crate::server::engine::config::{Config, Names, Start, Subscription};
 use crate::server::engine::holds::Holds;
 
@@ -103,12 +104,8 @@ fn notes(cluster: &Cluster, names: &Names) -> Result<Option<Vec<Served>>, kafka:
     let (Range { start, end }, now) = (cluster.offsets(&[(topic.clone(), 0)])?.remove(0), clock::wall());
     let mut latest = BTreeMap::new();
     for fetched in cluster.reader(&topic)?.records(start.max(end - MAX_NOTES)..end)? {
-        let fetched = fetched?;
-        let value = fetched
-            .record
-            .value()
-            .filter(|_| fetched.timestamp.is_some_and(|it| now.since(it) <= NOTE_LASTS));
-        let note = value.and_then(|value| serde_json::from_slice::<RouterNote>(value).ok());
+        let note = fetched?.record.value().and_then(|value| serde_json::from_slice::<RouterNote>(value).ok());
+        let note = note.filter(|note| now.since(Time(note.time)) <= NOTE_LASTS);
         latest.extend(note.map(|note| (note.router, note.subscriptions)));
     }
     Ok(Some(latest.into_values().flatten().collect()))

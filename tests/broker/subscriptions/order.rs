@@ -43,7 +43,7 @@ fn an_ordered_record_follows_its_policy_and_its_dead_letter_lets_the_next_one_th
     let deployment = Deployment::new("200ms");
     let service = Service::start(|call| if call.text() == "0" { 503 } else { 200 });
     let policy = format!(
-        "[[policy]]\norigin = '*'\ngroup = '{}'\nexception = 'HTTP 503*'\ndelays = '1s 100ms'\nretries = 7",
+        "[[policy]]\norigin = '*'\ngroup = '{}'\nexception = 'HTTP 503*'\ndelays = ['1s', '100ms']\nretries = 7",
         deployment.group()
     );
     deployment.configure(&deployment.subscription(&service.url, &format!("ordered = true\n{policy}")));

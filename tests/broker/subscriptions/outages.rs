@@ -53,7 +53,7 @@ fn a_lone_record_outlasts_its_schedule_while_no_connection_can_be_made() {
         deployment.doctor().fix("subscription", &deployment.group()).contains("mend the service")
     });
     service.restart();
-    assert_eq!((service.await_done(1)[0].retries(), deployment.kafka.size(&deployment.entry)), (0, 0));
+    assert_eq!((service.await_done(1)[0].retries(), deployment.kafka.read(&deployment.entry).len()), (0, 0));
 }
 
 #[test]

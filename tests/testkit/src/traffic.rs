@@ -31,6 +31,8 @@ pub struct Sender {
     producer: ThreadedProducer<DeliveryReports>,
     size: usize,
     bytes_sent: AtomicUsize,
+    /// Its records share this many keys. Otherwise each has its id as its key.
+    pub keys: Option<usize>,
 }
 
 struct DeliveryReports(Arc<Audit>);
@@ -67,6 +69,7 @@ impl Sender {
             producer: config.create_with_context(DeliveryReports(audit)).unwrap(),
             size,
             bytes_sent: 0.into(),
+            keys: None,
         }
     }
 
@@ -85,8 +88,9 @@ impl Sender {
         headers: &[(&str, &[u8])],
     ) {
         timers.iter().for_each(|&timer| self.producer.context().0.withdrawn(timer, None));
-        let (key, value) = (id.to_string(), value_of(id, self.size));
-        let own = [("id", key.as_bytes())];
+        let key = self.keys.map_or(id, |keys| fastrand::Rng::with_seed(id as u64).usize(..keys)).to_string();
+        let (number, value) = (id.to_string(), value_of(id, self.size));
+        let own = [("id", number.as_bytes())];
         let header_bytes: usize =
             own.iter().chain(headers).map(|(name, value)| name.len() + value.len()).sum();
         self.bytes_sent.fetch_add(key.len() + value.len() + header_bytes, Relaxed);

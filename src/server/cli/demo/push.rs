@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 
 use super::service::{ORIGIN, PARTITIONS};
+use crate::kafka::Writer;
 use crate::kafka::router::{Cluster, Read, Reader};
+use crate::kafka::state::ProducerKind;
 use crate::protocol::headers::{Contract, Name, value};
 use crate::protocol::record::Record;
 use crate::protocol::subscription::State;
@@ -35,12 +37,13 @@ pub fn run(config: &Config, cluster: &Cluster, deadline: Instant) -> anyhow::Res
         Reader::new(&cluster.settings, &dead_letters)?,
     ];
     readers.iter().try_for_each(|reader| reader.start((0..PARTITIONS).map(|partition| (partition, 0))))?;
+    let writer = Writer::open(&cluster.settings.router_producer(ProducerKind::Shared, None), None)?;
     for number in 1..=ORDERS {
         let (key, value) =
             (format!("order-{number}"), format!(r#"{{"order":{number},"amount":{}.90}}"#, number * 10));
         let mut record = Record::new(Some(key.as_bytes()), Some(value.as_bytes()), 0);
         record.push_header((b"content-type", Some(b"application/json")));
-        cluster.write(ORIGIN, None, &record)?;
+        writer.write_all(&[(ORIGIN, None, &record)])?;
         say(&format!("{key}  is written to {ORIGIN}: {value}"))?;
     }
     let (cluster, mut subscriptions) = (cluster.keeping_readers(), SubscriptionReader::default());

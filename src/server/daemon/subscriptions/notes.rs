@@ -7,7 +7,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use crate::kafka::logs::throttled;
 use crate::kafka::router::Cluster;
 use crate::kafka::state::ProducerKind;
-use crate::kafka::{self, Writer};
+use crate::kafka::{self, Writer, clock};
 use crate::protocol::record::Record;
 use crate::protocol::subscription::{RouterNote, Served};
 use crate::server::engine::config::Names;
@@ -29,7 +29,8 @@ pub struct Notes {
 
 impl Notes {
     pub fn new(cluster: Cluster, names: &Names) -> Notes {
-        let last = RouterNote { router: format!("{:016x}", fastrand::u64(..)), subscriptions: Vec::new() };
+        let last =
+            RouterNote { router: format!("{:016x}", fastrand::u64(..)), time: 0, subscriptions: Vec::new() };
         Notes { cluster, topic: names.subscriptions(), last, written: None, writing: None }
     }
 
@@ -58,6 +59,7 @@ impl Notes {
 
     fn write(&mut self, subscriptions: Vec<Served>) {
         (self.last.subscriptions, self.written) = (subscriptions, Some(Instant::now()));
+        self.last.time = clock::wall().0;
         let record =
             Record::new(None, Some(&serde_json::to_vec(&self.last).expect("it is text and numbers")), 0);
         let (earlier, settings, topic) =

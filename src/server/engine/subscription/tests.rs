@@ -148,15 +148,14 @@ fn retry_after_is_honoured_up_to_max_delay_unless_it_is_no_wait() {
 }
 
 #[test]
-fn the_kind_of_a_failure_starts_with_its_status_whatever_the_body_is() {
+fn the_kind_of_a_failure_starts_with_its_status_unless_the_body_names_a_root_cause() {
     for body in [
         "",
         "order 1234 is locked",
         r#"{"error":"out_of_stock","id":991}"#,
         "<!DOCTYPE html>\n<html><title>503 Service Unavailable</title></html>",
         "Traceback (most recent call last):\n  File \"a.py\", line 1\nKeyError: 'a'",
-        "java.lang.IllegalStateException: a\n\tat a.B.c(B.java:1)\nCaused by: java.net.ConnectException: refused",
-        "org.a.Wrapper: failed; nested exception is java.sql.SQLException: locked",
+        "java.lang.IllegalStateException: a\n\tat a.B.c(B.java:1)",
     ] {
         let Verdict::Failed { reason, .. } = verdict(503, "", body) else { panic!("{body}") };
         let kind = Contract::of(&record(&[(Name::FailureReason.as_str(), &reason)])).exception().unwrap();

@@ -69,8 +69,8 @@ fn an_ordered_subscription_is_judged_only_by_the_delays_that_it_can_get() {
     let long = "[[policy]]\norigin = '*'\ndelays = '1d'";
     assert!(with(long).is_ok());
     assert!(with(&format!("ordered = true\n{long}\ngroup = 'mail'")).is_ok());
-    let shadowed = with(&format!("ordered = true\n[[policy]]\norigin = 'orders'\ngroup = 'bill*'\n{long}"));
-    assert_eq!(shadowed.unwrap().warnings().len(), 0);
+    let own = "ordered = true\n[[policy]]\norigin = 'orders'\ngroup = 'bill*'";
+    assert!(with(&format!("{own}\n{long}")).is_ok() && with(own).unwrap().warnings().is_empty());
 }
 
 #[test]
