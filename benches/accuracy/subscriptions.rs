@@ -118,7 +118,7 @@ fn start_peer(cluster: &BenchCluster, workload: &Workload, args: &Args, topic: &
     let mut java = Command::new("java");
     java.args(["-cp", &format!("{built}/classes:{built}/dependency/*"), "peer.Peer", topic]);
     java.args([
-        &port.to_string(),
+        &*port.to_string(),
         &calls.concurrency.to_string(),
         if calls.ordered { "KEY" } else { "UNORDERED" },
     ]);

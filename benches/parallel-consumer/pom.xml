@@ -28,7 +28,7 @@
         <version>3.14.0</version>
         <configuration>
           <compilerArgs>
-            <arg>-Xlint:all,-processing,-path,-options</arg>
+            <arg>-Xlint:all,-classfile,-options</arg>
             <arg>-Werror</arg>
           </compilerArgs>
         </configuration>

@@ -108,9 +108,12 @@ fn follow(guide: &str) {
     assert!(looks > 0, "the guide shows no result");
 }
 
+fn section<'a>(page: &'a str, heading: &str) -> &'a str {
+    page.split("\n## ").find(|section| section.starts_with(heading)).unwrap()
+}
+
 fn moving_from(heading: &str) -> &'static str {
-    let mut sections = include_str!("../../docs/guides/from-spring-or-rocketmq.md").split("\n## ");
-    sections.find(|section| section.starts_with(heading)).unwrap()
+    section(include_str!("../../docs/guides/from-spring-or-rocketmq.md"), heading)
 }
 
 #[test]
@@ -121,6 +124,12 @@ fn a_first_consumer() {
 #[test]
 fn two_groups_on_one_topic() {
     follow(include_str!("../../docs/guides/two-groups.md"));
+}
+
+#[test]
+fn matrix_a_first_subscription() {
+    let (page, ports) = (include_str!("../../docs/subscriptions.md"), Ports::reserve());
+    follow(&section(page, "A first subscription").replace("8080", &ports.first.to_string()));
 }
 
 #[test]

@@ -1,12 +1,19 @@
-//! Posts a record to a service, and reads the answer. The URL comes from the file alone.
+//! Posts a record to a service, and reads the answer. The client knows neither redirects nor proxies,
+//! so a request goes only to the URL in the file.
 
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
 use http::header::RETRY_AFTER;
-use reqwest::{Certificate, Client, Identity, Response, redirect};
-use url::Url;
+use http::{Method, Request, Response, Uri};
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Bytes, Incoming};
+use hyper_tls::HttpsConnector;
+use hyper_tls::native_tls::{Certificate, Identity, TlsConnector};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 
 use super::standing::Call;
 use crate::client::Failure;
@@ -24,43 +31,25 @@ const IDLE_CONNECTION: Duration = Duration::from_secs(4);
 const MAX_PEM_BYTES: usize = 4 << 20;
 
 pub struct Caller {
-    client: Client,
-    url: Url,
+    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    url: Uri,
     service: Service,
     timeout: Duration,
 }
 
 impl Caller {
     pub fn new(Subscription { service, timeout, .. }: &Subscription) -> anyhow::Result<Caller> {
-        let read = |path: &Path| {
-            read_limited(path, MAX_PEM_BYTES).with_context(|| format!("cannot read {}", path.display()))
-        };
-        let mut client = Client::builder()
-            .redirect(redirect::Policy::none())
-            .no_proxy()
-            .http1_only()
-            .user_agent(concat!("retry-router/", env!("CARGO_PKG_VERSION")))
-            // It ends first, so that a service that cannot be reached is told from a slow one.
-            .connect_timeout(CONNECT_TIMEOUT.min(*timeout * 9 / 10))
-            .pool_idle_timeout(IDLE_CONNECTION);
-        if let Some(ca) = &service.ca {
-            let roots = Certificate::from_pem_bundle(&read(ca)?).ok().filter(|roots| !roots.is_empty());
-            client = client.tls_certs_only(
-                roots.with_context(|| format!("{} has no certificate in PEM", ca.display()))?,
-            );
-        }
-        if let Some([cert, key]) = &service.identity {
-            let identity = Identity::from_pkcs8_pem(&read(cert)?, &read(key)?).with_context(|| {
-                format!(
-                    "{} and {} are not a certificate and its PKCS #8 key, in PEM",
-                    cert.display(),
-                    key.display()
-                )
-            })?;
-            client = client.identity(identity);
-        }
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        // It ends first, so that a service that cannot be reached is told from a slow one.
+        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT.min(*timeout * 9 / 10)));
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE_CONNECTION)
+            .build(HttpsConnector::from((tcp, tls(service)?.into())));
         Ok(Caller {
-            client: client.build().context("cannot set up TLS")?,
+            client,
             url: service.url.clone().context("it has no url")?,
             service: service.clone(),
             timeout: *timeout,
@@ -77,11 +66,14 @@ impl Caller {
             Ok(headers) => headers,
             Err(reason) => return (Call::Rejected, Err(Failure::reject(reason))),
         };
-        let body = read.record.value().unwrap_or_default().to_vec();
-        let request = self.client.post(self.url.clone()).headers(headers).body(body);
-        let (cause, unreached) = match tokio::time::timeout(self.timeout, request.send()).await {
+        let mut request =
+            Request::new(Full::new(Bytes::copy_from_slice(read.record.value().unwrap_or_default())));
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
+            (Method::POST, self.url.clone(), headers);
+        let root_cause = |error| anyhow::Error::from(error).root_cause().to_string();
+        let (cause, unreached) = match tokio::time::timeout(self.timeout, self.client.request(request)).await
+        {
             Ok(Ok(answer)) => return judge(answer, max_delay).await,
-            // The outer errors say little, and have the URL in them.
             Ok(Err(error)) if error.is_connect() => (format!("cannot connect: {}", root_cause(error)), true),
             Ok(Err(error)) => (format!("the call broke off: {}", root_cause(error)), false),
             Err(_) => (format!("timeout: no answer in {}", whole_units(self.timeout)), false),
@@ -92,17 +84,38 @@ impl Caller {
     }
 }
 
-async fn judge(mut answer: Response, max_delay: Duration) -> (Call, Result<(), Failure>) {
+fn tls(service: &Service) -> anyhow::Result<TlsConnector> {
+    let read = |path: &Path| {
+        read_limited(path, MAX_PEM_BYTES).with_context(|| format!("cannot read {}", path.display()))
+    };
+    let mut tls = TlsConnector::builder();
+    if let Some(ca) = &service.ca {
+        let roots = Certificate::stack_from_pem(&read(ca)?).ok().filter(|roots| !roots.is_empty());
+        let roots = roots.with_context(|| format!("{} has no certificate in PEM", ca.display()))?;
+        roots.into_iter().fold(tls.disable_built_in_roots(true), |tls, root| tls.add_root_certificate(root));
+    }
+    if let Some([cert, key]) = &service.identity {
+        tls.identity(Identity::from_pkcs8(&read(cert)?, &read(key)?).with_context(|| {
+            let (cert, key) = (cert.display(), key.display());
+            format!("{cert} and {key} must be a certificate and its PKCS #8 key, in PEM (`openssl pkey` converts a key)")
+        })?);
+    }
+    tls.build().context("cannot set up TLS")
+}
+
+async fn judge(mut answer: Response<Incoming>, max_delay: Duration) -> (Call, Result<(), Failure>) {
     let mut body = Vec::new();
     // A connection is used again only if its answer was read to the end.
-    let read = async {
-        while body.len() < MAX_ANSWER_BYTES
-            && let Ok(Some(chunk)) = answer.chunk().await
-        {
-            body.extend_from_slice(&chunk);
-        }
-    };
-    tokio::time::timeout(BODY_TIMEOUT, read).await.ok();
+    if !answer.is_end_stream() {
+        let read = async {
+            while body.len() < MAX_ANSWER_BYTES
+                && let Some(Ok(frame)) = answer.frame().await
+            {
+                body.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+            }
+        };
+        tokio::time::timeout(BODY_TIMEOUT, read).await.ok();
+    }
     let (status, retry_after) = (answer.status(), answer.headers().get(RETRY_AFTER).map(|it| it.as_bytes()));
     match Verdict::of(status, retry_after, &body, max_delay, clock::wall()) {
         Verdict::Done => (Call::Done, Ok(())),
@@ -113,8 +126,4 @@ async fn judge(mut answer: Response, max_delay: Duration) -> (Call, Result<(), F
             (Call::Failed(Verdict::name(status)), Err(failure))
         }
     }
-}
-
-fn root_cause(error: reqwest::Error) -> String {
-    anyhow::Error::from(error.without_url()).root_cause().to_string()
 }

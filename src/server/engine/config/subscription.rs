@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use http::HeaderMap;
+use http::{HeaderMap, Uri};
 
 use super::Secret;
 use crate::protocol::time::whole_units;
@@ -45,7 +45,8 @@ pub enum Start {
 /// A command that calls no service may lack any of this.
 #[derive(Clone, Default, PartialEq)]
 pub struct Service {
-    pub url: Option<url::Url>,
+    /// Its login, if it had one, is among the `headers`.
+    pub url: Option<Uri>,
     /// Each signs every request.
     pub keys: Vec<Vec<u8>>,
     pub headers: HeaderMap,
@@ -64,7 +65,8 @@ impl Service {
 /// Only the scheme, the host and the port. The rest of a URL may be a secret.
 impl fmt::Display for Service {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.url.as_ref().map_or(Ok(()), |url| f.write_str(&url.origin().ascii_serialization()))
+        let parts = self.url.as_ref().and_then(|url| url.scheme().zip(url.authority()));
+        parts.map_or(Ok(()), |(scheme, authority)| write!(f, "{scheme}://{authority}"))
     }
 }
 

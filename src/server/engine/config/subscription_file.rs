@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use http::header::{AUTHORIZATION, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use toml::Spanned;
 use url::Url;
@@ -176,7 +178,7 @@ impl SubscriptionReader<'_> {
             .url
             .as_ref()
             .map(|text| service_url(text.get_ref()).map_err(|why| self.error(text, format!("`url` {why}"))));
-        let url = url.transpose()?;
+        let (url, login) = url.transpose()?.unzip();
         if url.is_none() && !self.unused.contains(&"subscription.url") {
             return Err(self.error(
                 &section.group,
@@ -184,8 +186,10 @@ impl SubscriptionReader<'_> {
             ));
         }
         let TlsSection { ca, cert, key } = &section.tls;
-        if let Some(file) =
-            ca.as_ref().or(cert.as_ref()).filter(|_| url.as_ref().is_some_and(|it| it.scheme() == "http"))
+        if let Some(file) = ca
+            .as_ref()
+            .or(cert.as_ref())
+            .filter(|_| url.as_ref().is_some_and(|it| it.scheme_str() == Some("http")))
         {
             return Err(
                 self.error(file, "`tls` is not used, because `url` starts with http://; write https://")
@@ -200,13 +204,13 @@ impl SubscriptionReader<'_> {
             (None, None) => None,
         };
         let keys = section.secret.as_ref().map(|list| self.keys(list)).transpose()?.unwrap_or_default();
-        Ok(Service {
-            url,
-            keys,
-            headers: self.headers(&section.headers)?,
-            ca: ca.as_ref().map(path),
-            identity,
-        })
+        let mut headers = HeaderMap::from_iter(login.flatten().map(|login| (AUTHORIZATION, login)));
+        headers.insert(
+            USER_AGENT,
+            HeaderValue::from_static(concat!("retry-router/", env!("CARGO_PKG_VERSION"))),
+        );
+        headers.extend(self.headers(&section.headers)?);
+        Ok(Service { url, keys, headers, ca: ca.as_ref().map(path), identity })
     }
 
     fn keys(&self, list: &Spanned<Vec<Text>>) -> Result<Vec<Vec<u8>>, ConfigError> {
@@ -285,12 +289,18 @@ impl SubscriptionReader<'_> {
     }
 }
 
-fn service_url(text: &str) -> Result<Url, String> {
-    match Url::parse(text.trim()) {
-        Ok(url) if ["http", "https"].contains(&url.scheme()) => Ok(url),
+/// The URL without its login, and that as the value of an `Authorization` header.
+fn service_url(text: &str) -> Result<(Uri, Option<HeaderValue>), String> {
+    let mut url = match Url::parse(text.trim()) {
+        Ok(url) if ["http", "https"].contains(&url.scheme()) => url,
         Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
-            Err("must start with http:// or https://".to_owned())
+            return Err("must start with http:// or https://".to_owned());
         }
-        Err(error) => Err(format!("is not a URL: {error}")),
-    }
+        Err(error) => return Err(format!("is not a URL: {error}")),
+    };
+    let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let basic = format!("Basic {}", STANDARD.encode(Vec::from_iter(percent_decode_str(&login))));
+    url.set_username("").and(url.set_password(None)).expect("it has a host");
+    let uri = url.as_str().parse().map_err(|error| format!("is not a URL: {error}"))?;
+    Ok((uri, (login != ":").then(|| basic.try_into().expect("it is printable"))))
 }

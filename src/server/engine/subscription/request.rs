@@ -2,6 +2,8 @@
 //!
 //! A record chooses only names that start with `ce-` or `kafka-header-`, and those of [`PLAIN`]. All else of it is percent-encoded.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
@@ -23,41 +25,49 @@ const PLAIN: [&str; 3] = ["content-type", "traceparent", "tracestate"];
 const IN_VALUE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
 const IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
+/// A header's name, checked by the compiler and not on each call.
+macro_rules! name {
+    ($text:literal) => {
+        const { HeaderName::from_static($text) }
+    };
+}
+
 /// The error is the reason for the record's dead letter.
 pub fn headers(read: &Read<'_>, retry_count: u64, service: &Service, now: Time) -> Result<HeaderMap, String> {
     let (record, Identity { id, partition, offset, timestamp }) = (read.record, read.identity());
     let mut headers = own_headers(read)?;
     let is_structured =
         headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/cloudevents"));
-    let mut unless_set = |name, value: &dyn Fn() -> String| {
-        headers.entry(HeaderName::from_static(name)).or_insert_with(|| encoded(value().as_bytes()));
-    };
-    unless_set("content-type", &|| "application/octet-stream".into());
+    let own_id = encoded(id.as_bytes());
+    headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/octet-stream"));
     // A structured event has its attributes in its body.
     if !is_structured {
-        unless_set("ce-specversion", &|| "1.0".into());
-        unless_set("ce-id", &|| id.clone());
-        unless_set("ce-source", &|| format!("/topics/{}", read.origin));
-        unless_set("ce-type", &|| "kafka.record".into());
-        timestamp
-            .filter(|time| time.is_in_calendar())
-            .inspect(|time| unless_set("ce-time", &|| time.to_string()));
+        let time = timestamp.filter(|time| time.is_in_calendar());
+        let attributes = [
+            (name!("ce-specversion"), Some(HeaderValue::from_static("1.0"))),
+            (name!("ce-id"), Some(own_id.clone())),
+            (name!("ce-source"), Some(encoded(["/topics/", read.origin].concat().as_bytes()))),
+            (name!("ce-type"), Some(HeaderValue::from_static("kafka.record"))),
+            (name!("ce-time"), time.map(|time| encoded(time.to_string().as_bytes()))),
+        ];
+        for (name, value) in attributes.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+            headers.entry(name).or_insert(value);
+        }
     }
 
     let (body, seconds) = (record.value().unwrap_or_default(), now.0 / 1000);
     let ours = [
-        ("kafka-topic", Some(encoded(read.origin.as_bytes()))),
-        ("kafka-partition", partition.map(Into::into)),
-        ("kafka-offset", offset.map(Into::into)),
-        ("kafka-key", record.key().map(encoded)),
-        ("kafka-tombstone", record.value().is_none().then(|| HeaderValue::from_static("true"))),
-        ("retry-count", Some(retry_count.into())),
-        ("webhook-id", Some(encoded(id.as_bytes()))),
-        ("webhook-timestamp", Some(seconds.into())),
-        ("webhook-signature", signatures(&service.keys, &id, seconds, body)),
+        (name!("kafka-topic"), Some(encoded(read.origin.as_bytes()))),
+        (name!("kafka-partition"), partition.map(Into::into)),
+        (name!("kafka-offset"), offset.map(Into::into)),
+        (name!("kafka-key"), record.key().map(encoded)),
+        (name!("kafka-tombstone"), record.value().is_none().then(|| HeaderValue::from_static("true"))),
+        (name!("retry-count"), Some(retry_count.into())),
+        (name!("webhook-id"), Some(own_id)),
+        (name!("webhook-timestamp"), Some(seconds.into())),
+        (name!("webhook-signature"), signatures(&service.keys, &id, seconds, body)),
     ];
-    headers
-        .extend(ours.into_iter().filter_map(|(name, value)| Some((HeaderName::from_static(name), value?))));
+    headers.extend(ours.into_iter().filter_map(|(name, value)| Some((name, value?))));
     // Some servers refuse a POST without it, even an empty one.
     headers.insert(CONTENT_LENGTH, body.len().into());
     headers.extend(service.headers.clone());
@@ -109,7 +119,7 @@ fn is_attribute(name: &[u8]) -> bool {
 }
 
 fn encoded(bytes: &[u8]) -> HeaderValue {
-    percent_encode(bytes, IN_VALUE).to_string().try_into().expect("it is printable")
+    HeaderValue::from_str(&Cow::from(percent_encode(bytes, IN_VALUE))).expect("it is printable")
 }
 
 fn signatures(keys: &[Vec<u8>], id: &str, seconds: i64, body: &[u8]) -> Option<HeaderValue> {

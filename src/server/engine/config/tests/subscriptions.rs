@@ -89,6 +89,7 @@ fn a_subscription_as_people_write_it_works_and_a_change_shows_no_secret() {
     let [old, new] =
         ["url = 'https://a:hunter2@b/hunter2'", "url = 'https://b/?hunter2'\nheaders.a = '${PASSWORD}'"]
             .map(|keys| with(keys).unwrap());
+    assert_eq!(old.subscriptions["billing"].service.headers["authorization"], "Basic YTpodW50ZXIy");
     assert!(!format!("{old:?}{new:?}").contains("hunter2"));
     assert_eq!(old.reload(new).changes, ["subscription billing: a value that is not shown"]);
 }

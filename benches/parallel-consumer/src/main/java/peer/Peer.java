@@ -6,6 +6,7 @@ import io.confluent.parallelconsumer.vertx.VertxParallelStreamProcessor;
 import io.vertx.core.buffer.Buffer;
 import java.util.List;
 import java.util.Properties;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.StringDeserializer;
@@ -40,9 +41,13 @@ public class Peer {
             client
                 .post(port, "127.0.0.1", "/")
                 .putHeader("kafka-key", record.key())
-                .putHeader("kafka-header-id", new String(record.headers().lastHeader("id").value()))
+                .putHeader("kafka-header-id", id(record.getSingleConsumerRecord()))
                 .sendBuffer(Buffer.buffer(record.value())),
         sent -> {});
     Thread.currentThread().join();
+  }
+
+  private static String id(ConsumerRecord<String, byte[]> record) {
+    return new String(record.headers().lastHeader("id").value());
   }
 }
