@@ -230,7 +230,7 @@ groups:
       - alert: RetryRouterSubscriptionBehind
         expr: |
           max by (job, group) (retry_router_subscription_lag) > 1000
-            unless on (job, group) retry_router_subscription_state{state!="running"} == 1
+            unless on (job, group) retry_router_subscription_state{state=~"starting|down|paused|failing"} == 1
         for: 15m
         labels:
           severity: warning

@@ -49,9 +49,8 @@ fn a_lone_record_outlasts_its_schedule_while_no_connection_can_be_made() {
     deployment.writer.write(&deployment.origin, [Record::keyed(1)]);
     let router = deployment.start();
     await_state(&router, &deployment.group(), "down");
-    wait_until("doctor to say so", || {
-        deployment.doctor().fix("subscription", &deployment.group()).contains("mend the service")
-    });
+    wait_until("its note", || deployment.subscription_status()["state"] == "down");
+    assert!(deployment.doctor().fix("subscription", &deployment.group()).contains("mend the service"));
     service.restart();
     assert_eq!((service.await_done(1)[0].retries(), deployment.kafka.read(&deployment.entry).len()), (0, 0));
 }
