@@ -21,22 +21,29 @@ use crate::workloads::{Calls, Shape, Subject, Workload};
 /// Each record has one of these at random, so that an ordered run has keys that wait.
 const KEYS: usize = 1000;
 
+#[derive(Default)]
+struct Order {
+    /// Each key's last id.
+    last: HashMap<Vec<u8>, usize>,
+    /// How many records came behind a later one of their key.
+    overtaken: usize,
+}
+
 struct Server {
     port: u16,
-    /// Each key's highest id so far, and how many records came behind a higher one.
-    order: Arc<Mutex<(HashMap<Vec<u8>, usize>, usize)>>,
+    order: Arc<Mutex<Order>>,
     _runtime: Runtime,
 }
 
 impl Server {
     fn start(audit: Arc<Audit>, size: usize, handler: Duration) -> Server {
-        let order = Arc::<Mutex<(HashMap<_, _>, _)>>::default();
+        let order = Arc::<Mutex<Order>>::default();
         let seen = order.clone();
         let routes = axum::Router::new().fallback(move |headers: HeaderMap, body: Bytes| {
             let (id, now) = (headers["kafka-header-id"].to_str().unwrap().parse().unwrap(), now_us());
             audit.arrived(id, now, now / 1000, body == value_of(id, size));
-            let (highest, overtaken) = &mut *seen.lock().unwrap();
-            let earlier = highest.insert(headers["kafka-key"].as_bytes().to_vec(), id);
+            let Order { last, overtaken } = &mut *seen.lock().unwrap();
+            let earlier = last.insert(headers["kafka-key"].as_bytes().to_vec(), id);
             *overtaken += usize::from(earlier > Some(id));
             async move {
                 if !handler.is_zero() {
@@ -99,7 +106,7 @@ pub fn run(cluster: &BenchCluster, workload: &Workload, args: &Args) -> Sample {
         None => sample.set("drained_per_s", warm_rate(&run.audit)),
     }
     if ordered {
-        sample.set("overtaken", server.order.lock().unwrap().1 as f64);
+        sample.set("overtaken", server.order.lock().unwrap().overtaken as f64);
     }
     sample
 }

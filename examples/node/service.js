@@ -8,7 +8,10 @@ const webhook = new Webhook(process.env.WEBHOOK_SECRET ?? "");
 
 createServer(async (request, response) => {
   try {
-    const order = webhook.verify(await buffer(request), /** @type {Record<string, string>} */ (request.headers));
+    const order = webhook.verify(
+      await buffer(request),
+      /** @type {Record<string, string>} */ (request.headers),
+    );
     console.log("charged", request.headers["webhook-id"], JSON.stringify(order));
     response.writeHead(204).end();
   } catch (error) {

@@ -1,4 +1,4 @@
-"""An HTTPS service on loopback that insists on the router's certificate. It prints its port, then each body."""
+"""An HTTPS service on loopback that demands the router's certificate. It prints its port and each body."""
 
 import ssl
 from http.server import BaseHTTPRequestHandler, HTTPServer

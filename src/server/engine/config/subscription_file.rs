@@ -124,7 +124,7 @@ impl SubscriptionReader<'_> {
     fn subscription(&self, section: &SubscriptionSection) -> Result<Subscription, ConfigError> {
         let (file_text, group) = (self.file_text, section.group.get_ref().trim());
         if !is_topic_name(group) {
-            let rule = "`group` is part of a topic's name, so it takes only letters, digits, dots, underscores and hyphens";
+            let rule = "`group` is part of a topic's name, so it takes one or more letters, digits, dots, underscores and hyphens";
             return Err(self.error(&section.group, rule));
         }
         if self.names.is_fixed(group) {

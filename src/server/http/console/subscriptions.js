@@ -23,7 +23,8 @@ export function showSubscriptions(subscriptions) {
 function row({ group, ordered, state, problem, calls, topics }) {
   const [tone, meaning] = STATES[state ?? "unknown"];
   const lags = topics.map(
-    ({ topic, lag, paused }) => `${topic}: lag ${lag === null ? "unknown" : count(lag)}${paused ? ", paused" : ""}`,
+    ({ topic, lag, paused }) =>
+      `${topic}: lag ${lag === null ? "unknown" : count(lag)}${paused ? ", paused" : ""}`,
   );
   const made = `${count(calls.done)} done, ${count(calls.failed)} failed, ${count(calls.rejected)} rejected`;
   return h(
@@ -32,7 +33,13 @@ function row({ group, ordered, state, problem, calls, topics }) {
     h(
       "div",
       {},
-      h("div", { class: "row" }, h("strong", { class: "clip" }, group), badge(state ?? "unknown", tone), ordered ? badge("ordered") : ""),
+      h(
+        "div",
+        { class: "row" },
+        h("strong", { class: "clip" }, group),
+        badge(state ?? "unknown", tone),
+        ordered ? badge("ordered") : "",
+      ),
       meaning && h("span", { class: "clip", title: problem }, meaning, problem),
       h("span", { class: "hint" }, [...lags, made].join(" · ")),
     ),
