@@ -10,6 +10,8 @@ WEBHOOK = Webhook(os.environ["WEBHOOK_SECRET"])
 
 
 class Orders(BaseHTTPRequestHandler):
+    error_message_format = "%(message)s"
+
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["content-length"]))
         try:

@@ -9,7 +9,7 @@ use super::Error;
 const DEPTH: Duration = Duration::from_millis(100);
 
 pub struct Bucket {
-    pub interval: Duration,
+    interval: Duration,
     /// When the next token is there.
     pub ready_at: Instant,
 }
@@ -22,6 +22,11 @@ impl Bucket {
 
     pub fn every(interval: Duration) -> Bucket {
         Bucket { interval, ready_at: Instant::now() }
+    }
+
+    /// A wait that was booked at a lower rate is cut.
+    pub fn change(&mut self, interval: Duration, now: Instant) {
+        (self.interval, self.ready_at) = (interval, self.ready_at.min(now + interval));
     }
 
     pub fn take(&mut self, now: Instant) {
@@ -44,5 +49,13 @@ mod tests {
         }
         assert_eq!(turns.iter().filter(|&&turn| turn <= now).count(), 11);
         assert_eq!(turns[110], now + Duration::from_secs(1));
+    }
+
+    #[test]
+    fn a_higher_rate_counts_at_once() {
+        let (mut bucket, now) = (Bucket::every(Duration::from_secs(100)), Instant::now());
+        bucket.take(now);
+        bucket.change(Duration::from_secs(1), now);
+        assert_eq!(bucket.ready_at, now + Duration::from_secs(1));
     }
 }

@@ -35,7 +35,7 @@ mod redis;
 mod writer;
 
 #[cfg(feature = "server")]
-pub(crate) use consumer::Subscriber;
+pub(crate) use consumer::{Blame, Subscriber};
 pub use consumer::{Consumer, Failure, Message, MessageBuilder};
 pub use deduplicator::{Claim, Deduplicator, StoreError};
 pub use error::Error;

@@ -10,17 +10,19 @@ use tracing::{Instrument, Span, debug, field, info_span, warn};
 
 use super::breaker::Breaker;
 use super::input::Outcome;
+use super::message::Blame;
 use super::{Consumer, Failure, Message};
 use crate::client::deduplicator::{STORE_TIMEOUT, Store};
 use crate::client::writer::AsyncWriter;
 use crate::client::{Claim, Error};
-use crate::kafka::logs::throttled;
 use crate::kafka::{Settings, lock};
 use crate::protocol::headers::{Name, value};
 use crate::protocol::time::LONGEST_IN_PLACE;
 
 /// Between two looks at a lease, a store or a cluster that was not ready.
 const RETRY: Duration = Duration::from_millis(500);
+/// Excused records wait in memory, and would otherwise hold up their partition long after an outage.
+const LONGEST_EXCUSED: Duration = Duration::from_secs(60);
 
 pub enum End {
     /// Its offset may be committed.
@@ -83,12 +85,16 @@ impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
                 return Ok(end);
             }
         };
-        let wait = |usual| failure.delay.unwrap_or(usual).min(LONGEST_IN_PLACE);
         match (self.breaker, &self.consumer.subscriber) {
             (Some(breaker), Some(subscriber)) if failure.retryable => {
-                let record = (!failure.unreached).then(|| subscriber.id(message));
-                if lock(breaker).excuses(is_probe, record, Instant::now().into()) {
-                    return Ok(End::Waits(wait(if failure.unreached { RETRY } else { Duration::ZERO })));
+                if lock(breaker).excuses(
+                    is_probe,
+                    failure.blame,
+                    subscriber.id(message),
+                    Instant::now().into(),
+                ) {
+                    let usual = if failure.blame == Blame::Connection { RETRY } else { Duration::ZERO };
+                    return Ok(End::Waits(failure.delay.unwrap_or(usual).min(LONGEST_EXCUSED)));
                 }
             }
             _ => tell_breaker(failure.retryable.then_some(false)),
@@ -102,7 +108,9 @@ impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
                     None => delays.get(message.tries).copied(),
                 };
                 match next {
-                    Some(delay) => return Ok(End::Failed(wait(delay))),
+                    Some(delay) => {
+                        return Ok(End::Failed(failure.delay.unwrap_or(delay).min(LONGEST_IN_PLACE)));
+                    }
                     None => Outcome::Exhausted,
                 }
             }
@@ -148,7 +156,10 @@ impl<'a, H: AsyncFn(&Message) -> Result<(), Failure>> Attempts<'a, H> {
             Ok(Claim::Done) => return Err(End::Finished(Outcome::Duplicate)),
             Ok(Claim::Busy) => return Err(End::Waits(RETRY)),
             Err(error) => {
-                throttled!(warn, %error, "the deduplicator failed, and the record waits");
+                match &self.consumer.subscriber {
+                    Some(subscriber) => subscriber.stall(&error),
+                    None => warn!(%error, "the deduplicator failed, and the record waits"),
+                }
                 // It keeps its place among the calls, so that no more are read meanwhile.
                 tokio::time::sleep(2 * RETRY).await;
                 return Err(End::Waits(Duration::ZERO));

@@ -9,6 +9,7 @@ use metrics::{Gauge, gauge};
 use tokio::time::Instant;
 use tracing::{info, warn};
 
+use super::message::Blame;
 use crate::protocol::time::doubled;
 
 /// A free breaker's first pause. Each failed probe doubles it.
@@ -104,19 +105,18 @@ impl Breaker {
         };
     }
 
-    /// Ends a failed call of a free breaker, and says whether it uses no retry. `record` is the id of one that
-    /// may be the cause. It counts once, so that its own retries do not open the breaker.
-    pub fn excuses(&mut self, is_probe: bool, record: Option<String>, now: Instant) -> bool {
+    /// Ends a failed call of a free breaker, and says whether it uses no retry. A record that may be
+    /// the cause counts once, so that its own retries do not open the breaker.
+    pub fn excuses(&mut self, is_probe: bool, blame: Blame, id: String, now: Instant) -> bool {
         let is_closed = |breaker: &Breaker| matches!(breaker.state, State::Closed { .. });
-        let is_blameless = record.is_none();
-        if let Some(id) = record.filter(|_| is_closed(self)) {
+        if blame == Blame::Unknown && is_closed(self) {
             if self.counted.contains(&id) {
                 return false;
             }
             self.counted.push(id);
         }
         self.end(is_probe, Some(false), now);
-        is_blameless || !is_closed(self)
+        blame == Blame::Connection || !is_closed(self)
     }
 
     /// Every call was cancelled, so no probe will end.
@@ -166,8 +166,8 @@ mod tests {
     fn a_free_breaker_counts_each_record_once_and_excuses_failures_from_its_opening_on() {
         let now = Instant::now();
         let mut breaker = Breaker::new("group", (3, Duration::from_secs(1)), true);
-        let excused =
-            ["a", "a", "a", "b", "a", "c", "a", "d"].map(|id| breaker.excuses(false, Some(id.into()), now));
+        let excused = ["a", "a", "a", "b", "a", "c", "a", "d"]
+            .map(|id| breaker.excuses(false, Blame::Unknown, id.into(), now));
         assert_eq!(excused, [false, false, false, false, false, true, true, true]);
 
         let mut probes = Vec::new();
@@ -175,7 +175,7 @@ mod tests {
             let pause = (breaker.ready_at(now).unwrap() - now).as_millis();
             probes.push((pause, breaker.wants_new_record(), breaker.is_down()));
             breaker.start();
-            assert!(breaker.excuses(true, Some("a".into()), now));
+            assert!(breaker.excuses(true, Blame::Unknown, "a".into(), now));
         }
         let down = [
             (200, true, true),
@@ -187,13 +187,20 @@ mod tests {
         assert_eq!(probes, [&[(100, false, false)], &down[..]].concat());
 
         breaker.end(false, Some(true), now);
-        assert!(!breaker.is_open() && !breaker.is_down() && !breaker.excuses(false, Some("a".into()), now));
+        assert!(
+            !breaker.is_open()
+                && !breaker.is_down()
+                && !breaker.excuses(false, Blame::Unknown, "a".into(), now)
+        );
     }
 
     #[test]
-    fn a_call_that_reached_no_service_is_always_excused_and_always_counts() {
-        let mut breaker = Breaker::new("group", (3, Duration::from_secs(1)), true);
-        let ends = [(); 3].map(|()| (breaker.excuses(false, None, Instant::now()), breaker.is_open()));
-        assert_eq!(ends, [(true, false), (true, false), (true, true)]);
+    fn an_unavailable_service_counts_each_time_and_a_call_that_reached_none_is_always_excused() {
+        for (blame, early) in [(Blame::Service, false), (Blame::Connection, true)] {
+            let mut breaker = Breaker::new("group", (3, Duration::from_secs(1)), true);
+            let ends = [(); 3]
+                .map(|()| (breaker.excuses(false, blame, "a".into(), Instant::now()), breaker.is_open()));
+            assert_eq!(ends, [(early, false), (early, false), (true, true)]);
+        }
     }
 }

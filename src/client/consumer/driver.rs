@@ -209,7 +209,7 @@ impl<'a> Driver<'a> {
     fn consult(&mut self, subscriber: &dyn Subscriber) {
         self.lanes.pause(|topic| subscriber.is_paused(topic));
         if let Some(interval) = subscriber.interval(self.group.owned().len()) {
-            self.bucket.get_or_insert_with(|| Bucket::every(interval)).interval = interval;
+            self.bucket.get_or_insert_with(|| Bucket::every(interval)).change(interval, Instant::now());
         }
         subscriber.observe(self.has_joined, self.breaker.is_some_and(|breaker| lock(breaker).is_down()));
     }

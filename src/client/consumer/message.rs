@@ -214,8 +214,19 @@ pub struct Failure {
     reason: String,
     pub(super) retryable: bool,
     pub(super) delay: Option<Duration>,
-    /// A subscription's call did not get as far as its service, so the record cannot be the cause.
-    pub(crate) unreached: bool,
+    pub(crate) blame: Blame,
+}
+
+/// What a failed call says of its cause. Only a subscription's breaker goes by it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(any(test, feature = "server")), expect(dead_code))]
+pub enum Blame {
+    /// It may be the record.
+    Unknown,
+    /// The service has said that it is unavailable.
+    Service,
+    /// The call did not get as far as the service.
+    Connection,
 }
 
 impl Failure {
@@ -224,7 +235,7 @@ impl Failure {
         let mut reason = format!("{reason:#}");
         // The router keeps no more, and a long one could make the record too large to hand over.
         reason.truncate(reason.floor_char_boundary(Name::FailureReason.limit()));
-        Failure { reason, retryable: true, delay: None, unreached: false }
+        Failure { reason, retryable: true, delay: None, blame: Blame::Unknown }
     }
 
     /// Try again after `delay`. It uses one retry, like any other.

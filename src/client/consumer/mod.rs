@@ -13,4 +13,4 @@ mod subscriber;
 pub use builder::Consumer;
 pub use message::{Failure, Message, MessageBuilder};
 #[cfg(feature = "server")]
-pub use subscriber::Subscriber;
+pub use {message::Blame, subscriber::Subscriber};

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Failure, Message};
+use crate::client::StoreError;
 use crate::protocol::record::Record;
 
 pub trait Subscriber: Send + Sync {
@@ -20,6 +21,9 @@ pub trait Subscriber: Send + Sync {
 
     /// Completes the record for the entry tier. It `is_last` if its tries in place have run out.
     fn hand_over(&self, message: &Message, record: &Record, is_last: bool) -> Record;
+
+    /// Is told each time that a record waits because the deduplicator has failed.
+    fn stall(&self, error: &StoreError);
 
     /// Is told four times a second whether the consumer has joined its group, and whether its probes fail.
     fn observe(&self, has_joined: bool, is_down: bool);

@@ -79,9 +79,14 @@ impl Change {
         config: &Config,
     ) -> anyhow::Result<Change> {
         note.check()?;
-        config
-            .allows_for(&scope.origin, scope.group.as_deref())
-            .map_err(|why| anyhow!("{} {why}", scope.origin))?;
+        config.allows_for(&scope.origin, scope.group.as_deref()).map_err(|why| {
+            let groups =
+                config.subscriptions.keys().filter(|group| config.is_subscribed(group, &scope.origin));
+            match Vec::from_iter(groups.map(String::as_str)).join(" or ") {
+                none if none.is_empty() => anyhow!("{} {why}", scope.origin),
+                groups => anyhow!("only subscriptions use {}, so the group must be {groups}", scope.origin),
+            }
+        })?;
         let is_usable = |length: Duration| (1..=365 * DAY).contains(&length.as_secs());
         ensure!(length.is_none_or(is_usable), "a pause's length is from 1s to 365d, with its unit, like 2h");
         let now = clock::wall();

@@ -96,13 +96,18 @@ fn a_retry_whose_subscription_has_left_the_file_waits_in_its_return_topic() {
 
 #[test]
 fn deduplication_skips_a_business_id_that_is_done_and_a_record_that_is_read_again() {
-    let (deployment, redis, service) = (Deployment::new("500ms"), Redis::start(), Service::start(|_| 200));
+    let (deployment, mut redis, service) =
+        (Deployment::new("500ms"), Redis::start(), Service::start(|_| 200));
     deployment.configure(&deployment.subscription(&service.url, &format!("deduplicate = '{}'", redis.url())));
     let records = [("a", Some(1)), ("b", Some(1)), ("c", Some(2)), ("d", None), ("e", None)];
     let records = records
         .map(|(key, id)| id.into_iter().fold(Record::keyed(key).on(0), |it, id| it.with("business_id", id)));
     deployment.writer.write(&deployment.origin, records);
+    redis.kill();
     let router = deployment.start();
+    await_state(&router, &deployment.group(), "failing");
+    assert!(router.log().contains("the Redis of `deduplicate` fails") && service.calls().is_empty());
+    redis.restart();
     service.await_done(4);
     deployment.await_no_lag();
     router.stop();

@@ -34,6 +34,25 @@ fn latest_is_committed_at_once_so_that_no_later_record_or_partition_is_skipped()
 }
 
 #[test]
+fn matrix_a_record_that_the_entry_tier_refuses_keeps_it_failing_until_setup_makes_room() {
+    let (deployment, service) = (Deployment::new("500ms"), Service::start(|_| 422));
+    let large = deployment.topic("large");
+    deployment.kafka.create(&large, 1, &[("max.message.bytes", "3000000")]);
+    deployment.configure(&deployment.subscription(&service.url, "").replace(&deployment.origin, &large));
+    let record = Record::keyed("large").valued(random_bytes(1_500_000));
+    deployment.kafka.writer(&[("message.max.bytes", "3000000")]).write(&large, [record]);
+    let router = deployment.spawn();
+    await_state(&router, &deployment.group(), "failing");
+    wait_until("two more starts", || {
+        assert_eq!(router.metric("subscription_state", &["failing"]), 1.0);
+        service.calls().len() >= 3
+    });
+    deployment.setup();
+    assert_eq!(ids(&deployment.kafka.expect(&format!("{large}.dlq"), 1)), ["large"]);
+    await_state(&router, &deployment.group(), "running");
+}
+
+#[test]
 fn setup_makes_its_topics_and_no_command_but_run_and_check_needs_its_secrets() {
     let (mut deployment, service) = (Deployment::without_topics("500ms"), Service::start(|_| 200));
     let more = "secret = '${SECRET}'\nheaders.x-key = '${KEY}'";

@@ -41,9 +41,9 @@ fn a_keys_events_succeed_in_order_through_failures_rebalances_and_changes_of_the
 #[test]
 fn an_ordered_record_follows_its_policy_and_its_dead_letter_lets_the_next_one_through() {
     let deployment = Deployment::new("200ms");
-    let service = Service::start(|call| if call.text() == "0" { 503 } else { 200 });
+    let service = Service::start(|call| if call.text() == "0" { 500 } else { 200 });
     let policy = format!(
-        "[[policy]]\norigin = '*'\ngroup = '{}'\nexception = 'HTTP 503*'\ndelays = ['1s', '100ms']\nretries = 7",
+        "[[policy]]\norigin = '*'\ngroup = '{}'\nexception = 'HTTP 500*'\ndelays = ['1s', '100ms']\nretries = 7",
         deployment.group()
     );
     deployment.configure(&deployment.subscription(&service.url, &format!("ordered = true\n{policy}")));
@@ -69,25 +69,37 @@ fn an_ordered_record_follows_its_policy_and_its_dead_letter_lets_the_next_one_th
 }
 
 #[test]
-fn the_urgent_lane_goes_first_and_all_routers_together_keep_to_max_rate() {
-    const RATE: i64 = 40;
+fn the_urgent_lane_goes_first() {
     let (deployment, service) = (Deployment::new("500ms"), Service::start(|_| 200));
     let urgent = deployment.topic("urgent");
     deployment.kafka.create(&urgent, 3, &[]);
-    let section = deployment.subscription(&service.url, &format!("max_rate = {RATE}"));
+    let section = deployment.subscription(&service.url, "max_rate = 100");
     deployment.configure(&section.replace("topics = [", &format!("topics = ['{urgent}', ")));
-    deployment.setup();
-    let routers = [deployment.spawn(), deployment.spawn()];
-    wait_until("both routers to have partitions", || {
-        routers.iter().all(|it| it.log().contains("took partitions"))
+    deployment.writer.write(&urgent, events(0..400, 400));
+    deployment.writer.write(&deployment.origin, events(0..1000, 1000));
+    let _router = deployment.spawn();
+
+    // Either topic may be fetched first.
+    let is_urgent = |call: &Call| call.header("kafka-topic") == urgent;
+    let turns: Vec<bool> = wait_for("300 calls with both", || {
+        let turns = Vec::from_iter(service.calls().iter().map(is_urgent).skip_while(|urgent| !urgent));
+        turns.get(100..300).map(<[bool]>::to_vec)
     });
-    deployment.writer.write(&urgent, events(0..160, 160));
+    let others = turns.iter().filter(|urgent| !**urgent).count();
+    assert!((5..=30).contains(&others), "the lower lane had {others} of 200 turns");
+}
+
+#[test]
+fn all_routers_together_keep_to_max_rate() {
+    const RATE: i64 = 40;
+    let (deployment, service) = (Deployment::new("500ms"), Service::start(|_| 200));
+    deployment.configure(&deployment.subscription(&service.url, &format!("max_rate = {RATE}")));
+    let routers = [deployment.spawn(), deployment.spawn()];
+    routers.iter().for_each(|router| router.await_log(r#"billing"}: took partitions"#));
     deployment.writer.write(&deployment.origin, events(0..1000, 1000));
 
-    let is_urgent = |call: &&Call| call.header("kafka-topic") == urgent;
-    wait_until("the urgent records", || service.calls().iter().filter(is_urgent).count() == 160);
-    let calls = service.calls();
+    let calls = service.await_done(160);
     let allowed = (calls[calls.len() - 1].time_ms - calls[0].time_ms + 1000) * RATE / 1000;
     assert!(calls.len() as i64 <= allowed, "{} calls, of {allowed} allowed", calls.len());
-    assert!(calls.len() < 600, "the urgent records took {} calls", calls.len());
+    assert!(routers.iter().all(|router| router.metric("subscription_calls_total", &[]) > 0.0));
 }

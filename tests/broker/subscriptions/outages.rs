@@ -56,6 +56,34 @@ fn a_lone_record_outlasts_its_schedule_while_no_connection_can_be_made() {
 }
 
 #[test]
+fn one_keys_events_outlast_a_service_that_says_it_is_unavailable() {
+    let (deployment, is_back) =
+        (Deployment::new("100ms 200ms 300ms 400ms"), Arc::new(AtomicBool::new(false)));
+    let back = is_back.clone();
+    let service = Service::start(move |_| if back.load(Relaxed) { 200 } else { 503 });
+    deployment.configure(&deployment.subscription(&service.url, "ordered = true"));
+    deployment.writer.write(&deployment.origin, events(0..10, 1));
+    let router = deployment.spawn();
+    await_state(&router, &deployment.group(), "down");
+    assert_eq!(deployment.kafka.size(&deployment.entry), 0);
+    is_back.store(true, Relaxed);
+    assert_eq!(audit(&service.await_done(10), 10, Some(1)), 0);
+}
+
+#[test]
+fn a_handshake_that_gets_no_answer_uses_no_retry() {
+    let (deployment, silent) =
+        (Deployment::new("200ms"), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    deployment.configure(
+        &deployment.subscription(&format!("https://{}", silent.local_addr().unwrap()), "timeout = '100ms'"),
+    );
+    deployment.writer.write(&deployment.origin, [Record::keyed(1)]);
+    let router = deployment.spawn();
+    router.await_log("cannot connect: no answer in 100ms");
+    assert_eq!(deployment.kafka.size(&deployment.entry), 0);
+}
+
+#[test]
 fn a_run_of_poison_stops_it_only_until_a_good_record_comes() {
     let deployment = Deployment::new("200ms");
     let service = Service::start(|call| if call.key() == "good" { 200 } else { 500 });
@@ -116,6 +144,8 @@ fn a_groups_pause_stops_its_calls_also_across_a_restart() {
     .unwrap();
     let (router, group) = (deployment.start(), deployment.group());
     await_state(&router, &group, "running");
+    let slip = deployment.cli(&["pause", &deployment.origin, "--group", "biling"]).stderr;
+    assert!(slip.contains(&format!("the group must be {group} or")), "{slip}");
     assert!(
         deployment.cli(&["pause", &deployment.origin, "--group", &group]).stdout.contains("makes no calls")
     );

@@ -12,11 +12,11 @@ use hyper::body::{Body, Bytes, Incoming};
 use hyper_tls::HttpsConnector;
 use hyper_tls::native_tls::{Certificate, Identity, TlsConnector};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::{HttpConnector, capture_connection};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
 use super::standing::Call;
-use crate::client::Failure;
+use crate::client::{Blame, Failure};
 use crate::kafka::clock;
 use crate::protocol::time::whole_units;
 use crate::server::engine::config::{Service, Subscription};
@@ -42,8 +42,7 @@ impl Caller {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        // It ends first, so that a service that cannot be reached is told from a slow one.
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT.min(*timeout * 9 / 10)));
+        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         let client = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_CONNECTION)
@@ -70,16 +69,22 @@ impl Caller {
             Request::new(Full::new(Bytes::copy_from_slice(read.record.value().unwrap_or_default())));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
             (Method::POST, self.url.clone(), headers);
+        let connection = capture_connection(&mut request);
         let root_cause = |error| anyhow::Error::from(error).root_cause().to_string();
-        let (cause, unreached) = match tokio::time::timeout(self.timeout, self.client.request(request)).await
-        {
+        let silence = || format!("no answer in {}", whole_units(self.timeout));
+        let (cause, blame) = match tokio::time::timeout(self.timeout, self.client.request(request)).await {
             Ok(Ok(answer)) => return judge(answer, max_delay).await,
-            Ok(Err(error)) if error.is_connect() => (format!("cannot connect: {}", root_cause(error)), true),
-            Ok(Err(error)) => (format!("the call broke off: {}", root_cause(error)), false),
-            Err(_) => (format!("timeout: no answer in {}", whole_units(self.timeout)), false),
+            Ok(Err(error)) if error.is_connect() => {
+                (format!("cannot connect: {}", root_cause(error)), Blame::Connection)
+            }
+            Ok(Err(error)) => (format!("the call broke off: {}", root_cause(error)), Blame::Unknown),
+            Err(_) if connection.connection_metadata().is_none() => {
+                (format!("cannot connect: {}", silence()), Blame::Connection)
+            }
+            Err(_) => (format!("timeout: {}", silence()), Blame::Unknown),
         };
         let mut failure = Failure::retry(&cause);
-        failure.unreached = unreached;
+        failure.blame = blame;
         (Call::Failed(cause), Err(failure))
     }
 }
@@ -121,8 +126,11 @@ async fn judge(mut answer: Response<Incoming>, max_delay: Duration) -> (Call, Re
         Verdict::Done => (Call::Done, Ok(())),
         Verdict::Rejected { reason } => (Call::Rejected, Err(Failure::reject(reason))),
         Verdict::Failed { reason, delay } => {
-            let failure =
+            let mut failure =
                 delay.map_or_else(|| Failure::retry(&reason), |it| Failure::retry_after(it, &reason));
+            if Verdict::is_unavailable(status) {
+                failure.blame = Blame::Service;
+            }
             (Call::Failed(Verdict::name(status)), Err(failure))
         }
     }

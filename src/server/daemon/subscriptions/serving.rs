@@ -11,7 +11,8 @@ use tracing::{Instrument, debug, error_span, info};
 
 use super::caller::{BODY_TIMEOUT, Caller};
 use super::standing::Standing;
-use crate::client::{Consumer, Failure, Kafka, Message, RedisDeduplicator, Subscriber};
+use crate::client::{Consumer, Failure, Kafka, Message, RedisDeduplicator, StoreError, Subscriber};
+use crate::kafka::logs::throttled;
 use crate::kafka::router::{Cluster, GroupReader};
 use crate::kafka::{clock, off_thread};
 use crate::protocol::headers::Name;
@@ -197,12 +198,23 @@ impl Subscriber for Serving {
             Name::FailureReason.with(failure.reason()),
         ]);
         let config = self.around.config.borrow().clone();
-        wait_in_place(config.policies.of(message.topic(), &failed), message.retry_count(), fastrand::f64())
+        let wait = wait_in_place(
+            config.policies.of(message.topic(), &failed),
+            message.retry_count(),
+            fastrand::f64(),
+        )?;
+        let (retry_count, delay) = (message.retry_count(), failure.delay().unwrap_or(wait));
+        throttled!(info, record = ?message, retry_count, ?delay, "a record failed, and its key waits");
+        Some(wait)
     }
 
     fn hand_over(&self, message: &Message, record: &Record, is_last: bool) -> Record {
         let return_topic = self.names.return_topic(&self.subscription.group, message.topic());
         self.read(message).mark(record, &return_topic, is_last.then(|| message.retry_count()))
+    }
+
+    fn stall(&self, error: &StoreError) {
+        self.standing.fail(format!("the Redis of `deduplicate` fails: {error}"));
     }
 
     fn observe(&self, has_joined: bool, is_down: bool) {

@@ -15,6 +15,8 @@ const STATE: &str = "retry_router_subscription_state";
 const CALLS: &str = "retry_router_subscription_calls_total";
 const LAG: &str = "retry_router_subscription_lag";
 const WINDOW: Duration = Duration::from_secs(60);
+/// After an error in its work it is failing for this long, so that one that keeps coming back shows as one state.
+const DOUBT: Duration = Duration::from_secs(15);
 /// So that every subscription's problem fits in one note.
 const PROBLEM_BYTES: usize = 1000;
 
@@ -38,6 +40,9 @@ struct Inner {
     state: State,
     /// Why it last failed to run.
     error: String,
+    /// It has joined its group since that.
+    has_run: bool,
+    doubted_until: Option<Instant>,
     last_failure: String,
     calls: Calls,
     /// `calls` as they were at each report of the last minute.
@@ -74,8 +79,11 @@ impl Standing {
         *count += 1;
     }
 
+    /// A reading may come after the subscription has ended.
     pub fn lag(&self, topic: &str, records: u64) {
-        gauge!(LAG, "group" => self.group.clone(), "topic" => topic.to_owned()).set(records as f64);
+        if lock(&self.inner).state != State::Unserved {
+            gauge!(LAG, "group" => self.group.clone(), "topic" => topic.to_owned()).set(records as f64);
+        }
     }
 
     pub fn fail(&self, error: String) {
@@ -83,13 +91,18 @@ impl Standing {
         if inner.state != State::Failing || inner.error != error {
             error!(reason = error, "the subscription cannot run, and is tried again");
         }
+        if std::mem::take(&mut inner.has_run) {
+            inner.doubted_until = Some(Instant::now() + DOUBT);
+        }
         (inner.state, inner.error) = (State::Failing, error);
         self.show(Some(State::Failing));
     }
 
     pub fn set(&self, state: State) {
         let mut inner = lock(&self.inner);
+        inner.has_run = true;
         match state {
+            _ if inner.doubted_until.is_some_and(|until| Instant::now() < until) => return,
             _ if std::mem::replace(&mut inner.state, state) == state => return,
             State::Down => {
                 warn!(cause = inner.last_failure, "the service is down; its records wait, and it is probed")
@@ -100,7 +113,7 @@ impl Standing {
     }
 
     pub fn report(&self) -> Served {
-        let (now, Inner { state, error, last_failure, calls, history }) =
+        let (now, Inner { state, error, last_failure, calls, history, .. }) =
             (Instant::now(), &mut *lock(&self.inner));
         history.push_back((now, *calls));
         history.retain(|(at, _)| now - *at <= WINDOW);
@@ -117,18 +130,17 @@ impl Standing {
         }
     }
 
+    /// A subscription that has been removed must raise no alert.
+    pub fn close(&self) {
+        self.topics.iter().for_each(|topic| self.lag(topic, 0));
+        lock(&self.inner).state = State::Unserved;
+        self.show(None);
+    }
+
     fn show(&self, current: Option<State>) {
         for state in State::SERVED {
             gauge!(STATE, "group" => self.group.clone(), "state" => state.as_str())
                 .set(u8::from(Some(state) == current));
         }
-    }
-}
-
-/// A subscription that has been removed must raise no alert.
-impl Drop for Standing {
-    fn drop(&mut self) {
-        self.show(None);
-        self.topics.iter().for_each(|topic| self.lag(topic, 0));
     }
 }

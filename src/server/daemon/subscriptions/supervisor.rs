@@ -63,7 +63,9 @@ impl Supervisor {
                 thread.stop.cancel();
             }
         }
-        self.threads.retain(|_, thread| !thread.handle.is_finished());
+        self.threads
+            .extract_if(.., |_, thread| thread.handle.is_finished())
+            .for_each(|(_, it)| it.standing.close());
         for (group, subscription) in config.subscriptions.iter().filter(|_| !stop.is_cancelled()) {
             if !self.threads.contains_key(group) {
                 let (standing, stop) = (Arc::new(Standing::new(subscription)), stop.child_token());

@@ -141,6 +141,10 @@ impl Config {
     }
 
     fn hops_too_often(&self, policy: &Policy) -> Option<String> {
+        let waits_in_place = |group| self.subscriptions.get(group).is_some_and(|it| it.ordered);
+        if policy.group.as_ref().is_some_and(|groups| groups.written.iter().all(waits_in_place)) {
+            return None;
+        }
         let hops = |delay: Duration| self.table.path(delay).map(|(_, stays)| stays).sum::<u64>() - 1;
         // Of a long schedule, a sample and the last delay are enough.
         let sample = (0..policy.retries).rev().step_by(policy.retries as usize / 200 + 1);

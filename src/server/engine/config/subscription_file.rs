@@ -14,6 +14,7 @@ use url::Url;
 
 use super::subscription::{Service, Start, Subscription, Subscriptions};
 use super::text::{DAY, FileText, LONG_TIME, Number, Text};
+use super::toml_errors::NEEDS_REDIS;
 use super::{ConfigError, Names, Policies, Secret};
 use crate::protocol::headers::value::is_topic_name;
 use crate::protocol::time::{LONGEST_IN_PLACE, whole_units};
@@ -255,7 +256,7 @@ impl SubscriptionReader<'_> {
     fn redis(&self, text: &Text) -> Result<Secret, ConfigError> {
         let url = text.get_ref().trim();
         let parsed = redis::parse_redis_url(url).map(|_| Secret(url.to_owned()));
-        parsed.ok_or_else(|| self.error(text, "`deduplicate` takes a Redis URL, like \"redis://cache:6379\""))
+        parsed.ok_or_else(|| self.error(text, NEEDS_REDIS))
     }
 
     /// An ordered subscription's retries wait in memory, under any policy that its failures can get.

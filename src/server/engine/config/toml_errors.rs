@@ -6,6 +6,7 @@ const NEEDS_QUOTES: &str = "a value is not a number, true or false, so it needs 
 /// How the parser starts to complain of a word without quotes.
 const BARE_WORD: [&str; 4] =
     ["string values must be quoted", "invalid float", "invalid integer", "invalid boolean"];
+pub(super) const NEEDS_REDIS: &str = "`deduplicate` takes a Redis URL, like \"redis://cache:6379\"";
 const ROCKETMQ_KEY: &str = "messageDelayLevel";
 const ROCKETMQ_ADVICE: &str =
     "`messageDelayLevel` is RocketMQ's key; write levels = \"1s 5s\", with all its delays in the quotes";
@@ -43,6 +44,16 @@ impl<'a> FileText<'a> {
                 ("max_hold", _) => {
                     "`max_hold` goes in a policy's breaker, as in breaker = { max_hold = \"12h\" }".to_owned()
                 }
+                (key @ ("retries" | "delays" | "backoff" | "jitter" | "max_age"), _)
+                    if said.contains("`url`") =>
+                {
+                    format!("`{key}` goes in a [[policy]] with the subscription's origin and group")
+                }
+                (key @ ("levels" | "origins" | "prefix" | "kafka" | "http" | "dead_letters"), _)
+                    if said.contains("`url`") =>
+                {
+                    format!("`{key}` is not a subscription's key; move it above the first [section]")
+                }
                 (unknown, known) => {
                     let meant = nearest(unknown, known).unwrap_or_default();
                     format!(
@@ -77,6 +88,7 @@ fn is_bare(value: &str) -> bool {
 
 fn wrong_type(expected: &str, line: &str) -> String {
     match expected {
+        "a string" if line.split('=').next().is_some_and(|key| key.trim() == "deduplicate") => NEEDS_REDIS,
         "a string" => "the value needs quotes, and its unit if it has one, like \"30s\" or \"64MiB\"",
         "f64" => "expected a number without a unit",
         "i64" => "expected a whole number",

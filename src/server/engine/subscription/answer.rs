@@ -55,6 +55,11 @@ impl Verdict {
         Verdict::Failed { reason, delay: delay.map(|delay| delay.min(max_delay)) }
     }
 
+    /// Whether the status speaks of the whole service, whatever the record is.
+    pub fn is_unavailable(status: StatusCode) -> bool {
+        [429, 502, 503].contains(&status.as_u16())
+    }
+
     /// The start of a reason, which has nothing of the record in it.
     pub fn name(status: StatusCode) -> String {
         format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or_default())

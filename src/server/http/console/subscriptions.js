@@ -13,10 +13,16 @@ const STATES = {
   unknown: [undefined, "The routers’ notes cannot be read."],
 };
 
+/** @param {import("./api.js").Subscription} subscription */
+const isBroken = ({ state }) => STATES[state ?? "unknown"][0] === "bad";
+
 /** @param {import("./api.js").Subscription[]} subscriptions */
 export function showSubscriptions(subscriptions) {
   $("subscriptions-card").hidden = !subscriptions.length;
-  fill($("subscriptions"), ...subscriptions.map(row));
+  const [broken, rest] = [true, false].map((wanted) =>
+    subscriptions.filter((one) => isBroken(one) === wanted),
+  );
+  fill($("subscriptions"), ...[...broken, ...rest].map(row));
 }
 
 /** @param {import("./api.js").Subscription} subscription */
@@ -29,7 +35,7 @@ function row({ group, ordered, state, problem, calls, topics }) {
   const made = `${count(calls.done)} done, ${count(calls.failed)} failed, ${count(calls.rejected)} rejected`;
   return h(
     "div",
-    { class: "hold", "data-key": group },
+    { class: tone === "bad" ? "hold" : "hold well", "data-key": group },
     h(
       "div",
       {},

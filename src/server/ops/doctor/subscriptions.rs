@@ -23,7 +23,7 @@ pub fn judge(facts: &Facts, findings: &mut Findings) {
             Some(State::Down) => fault(
                 Error,
                 &format!("its service is down: {problem}"),
-                "mend the service; the calls resume by themselves",
+                "mend the service, and the calls resume. If it is well and the records are bad, set stop_after = 0 until they have died",
             ),
             Some(State::Starting) => fault(Note, "it has yet to join its group", "none, unless that lasts"),
             Some(State::Running | State::Paused) => Ok(None),
@@ -36,6 +36,10 @@ pub fn judge(facts: &Facts, findings: &mut Findings) {
                 group,
                 fault(Note, &format!("{} is paused for it", paused.topic), &fix),
             );
+        }
+        // The finding above says why it has no lag to read.
+        if *state == Some(State::Failing) {
+            continue;
         }
         let Calls { done, failed, rejected } = calls;
         let lag = topics.iter().map(|topic| topic.lag).sum::<Option<u64>>();

@@ -30,6 +30,9 @@ fn a_subscription_that_cannot_work_is_refused_with_its_line_and_without_its_secr
         ("concurrency = 0", 6, "from 1 to 10000"),
         ("timeout = '2h'", 6, "not between 10ms and 1h"),
         ("max_rate = 0", 6, "calls a second"),
+        ("deduplicate = true", 6, "a Redis URL"),
+        ("retries = 3", 6, "goes in a [[policy]]"),
+        ("http.listen = '127.0.0.1:1'", 6, "move it above"),
         ("orderd = true", 6, "`ordered`"),
         ("headers = { 'a b' = 'hunter2' }", 6, "a name that HTTP does not allow"),
         ("headers.a = \"hunter2\\r\\nb: c\"", 6, "a line break"),
@@ -69,7 +72,7 @@ fn an_ordered_subscription_is_judged_only_by_the_delays_that_it_can_get() {
     let long = "[[policy]]\norigin = '*'\ndelays = '1d'";
     assert!(with(long).is_ok());
     assert!(with(&format!("ordered = true\n{long}\ngroup = 'mail'")).is_ok());
-    let own = "ordered = true\n[[policy]]\norigin = 'orders'\ngroup = 'bill*'";
+    let own = "ordered = true\n[[policy]]\norigin = 'orders'\ngroup = 'billing'\ndelays = '6h'";
     assert!(with(&format!("{own}\n{long}")).is_ok() && with(own).unwrap().warnings().is_empty());
 }
 
