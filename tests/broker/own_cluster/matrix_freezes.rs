@@ -82,7 +82,7 @@ fn a_producer_that_was_idle_while_its_groups_coordinator_left_fails_no_transacti
     assert_eq!(router.metric("transactions_total", &["failed"]), failed, "{}", router.log());
 }
 
-/// `OUTAGES=100` makes it the long run.
+/// `OUTAGES=100` makes it the long run, with `cargo test`: nextest would stop it after 6 minutes.
 #[test]
 fn threads_and_descriptors_stay_flat_over_outages() {
     // Kafka 4.4.0 can leave a transaction open for good when its only broker thaws (KAFKA-20734).
@@ -105,6 +105,10 @@ fn threads_and_descriptors_stay_flat_over_outages() {
         deployment.kafka = Kafka::at(&deployment.brokers, &[]);
         deployment.writer = deployment.kafka.writer(&[]);
         assert_eq!(deployment.delivered(outage * 200).len(), outage * 200);
+        // Until it leads again and has made its clients, the count is too low.
+        let times = |verb| router.log().matches(&format!("{verb} {}", deployment.held())).count();
+        wait_until("the router to lead the held records", || times("took") > times("gave up"));
+        std::thread::sleep(Duration::from_secs(2));
         println!("after outage {outage}: {:?} threads and descriptors", router.resources());
         first.get_or_insert(router.resources());
     }
