@@ -23,6 +23,12 @@ impl Error {
         matches!(self, Error::Request { cause, .. } if cause.class == ErrorClass::Damaged)
     }
 
+    /// Whether this client may not use the topic.
+    #[cfg(feature = "server")]
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self, Error::Request { cause, .. } if cause.class == ErrorClass::Forbidden)
+    }
+
     /// `doing` completes "cannot ...".
     pub fn request(doing: impl ToString, cause: impl Into<RequestError>) -> Error {
         Error::Request { doing: doing.to_string(), cause: cause.into() }

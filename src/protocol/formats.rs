@@ -6,6 +6,7 @@ use super::held::{HoldId, Index};
 use super::ledger::{Checkpoint, Commit};
 use super::pause::Pause;
 use super::record::Record;
+use super::redrive::{Claim, RedriveMark};
 use super::scope::Key;
 use super::subscription::{Mark, RouterNote};
 use super::suspect::SuspectNote;
@@ -92,7 +93,7 @@ fn every_stored_key_of_a_hold_is_read_written_and_hashed_as_it_always_was() {
 }
 
 #[test]
-fn every_stored_value_of_the_breakers_and_subscriptions_is_read_and_written_as_it_always_was() {
+fn every_stored_value_of_the_breakers_subscriptions_and_archives_is_read_and_written_as_it_always_was() {
     fn check<T: serde::de::DeserializeOwned + serde::Serialize + std::fmt::Debug>(kind: &str) {
         for (stored, meaning) in fixtures(kind) {
             let value: T = serde_json::from_str(stored).unwrap();
@@ -103,12 +104,21 @@ fn every_stored_value_of_the_breakers_and_subscriptions_is_read_and_written_as_i
     check::<Closing>("closing");
     check::<Note>("note");
     check::<RouterNote>("served");
+    check::<Claim>("claim");
 }
 
 #[test]
 fn every_stored_mark_of_a_subscription_is_read_and_written_as_it_always_was() {
     for (stored, meaning) in fixtures("mark") {
         let mark = Mark::parse(stored.as_bytes()).unwrap();
+        assert_eq!((&*format!("{mark:?}"), &*mark.to_string()), (meaning, stored));
+    }
+}
+
+#[test]
+fn every_stored_mark_of_a_redrive_is_read_and_written_as_it_always_was() {
+    for (stored, meaning) in fixtures("redrive") {
+        let mark = RedriveMark::parse(stored.as_bytes()).unwrap();
         assert_eq!((&*format!("{mark:?}"), &*mark.to_string()), (meaning, stored));
     }
 }

@@ -16,6 +16,8 @@ pub mod held;
 #[cfg(feature = "server")]
 pub mod pause;
 #[cfg(feature = "server")]
+pub mod redrive;
+#[cfg(feature = "server")]
 pub mod scope;
 #[cfg(feature = "server")]
 pub mod subscription;

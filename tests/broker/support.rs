@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -234,6 +234,14 @@ impl Deployment {
         let mut command = self.program(env!("CARGO_BIN_EXE_retry-router").as_ref());
         command.args(arguments).arg("--config").arg(&self.file);
         command
+    }
+
+    /// Runs a command on a terminal that has the process's stdin as its keyboard.
+    pub fn on_a_terminal(&self, arguments: &[&str]) -> Process {
+        let script = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+        let mut command = self.program("python3".as_ref());
+        command.env("TERM", "xterm").args(["-c", script, env!("CARGO_BIN_EXE_retry-router")]);
+        Process::spawn(command.args(arguments).arg("--config").arg(&self.file).stdin(Stdio::piped()))
     }
 
     pub fn cli(&self, arguments: &[&str]) -> Output {

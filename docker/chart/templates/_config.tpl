@@ -85,11 +85,12 @@ which the router refuses. JSON writes it as 6, and JSON's strings, numbers and l
   {{- end -}}
   {{- $archive := empty .Values.archive.secret.name | ternary dict (dict "archive" "${ARCHIVE_URL}") -}}
   {{- $topics := $config.topics | default dict -}}
-  {{- include "retry-router.table" (list "" dict (omit $config "kafka" "topics" "dead_letters" "http" "policy" "subscription")) -}}
+  {{- include "retry-router.table" (list "" dict (omit $config "kafka" "topics" "dead_letters" "schema_registry" "http" "policy" "subscription")) -}}
   {{- include "retry-router.kafka" . -}}
   {{- include "retry-router.table" (list "[topics]" dict (omit $topics "settings")) -}}
   {{- include "retry-router.table" (list "[topics.settings]" dict $topics.settings) -}}
   {{- include "retry-router.table" (list "[dead_letters]" $archive $config.dead_letters) -}}
+  {{- include "retry-router.table" (list "[schema_registry]" dict $config.schema_registry) -}}
   {{- include "retry-router.http" . -}}
   {{- range $config.policy -}}
     {{- include "retry-router.table" (list "[[policy]]" dict .) -}}

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rdkafka::Offset;
 use rdkafka::admin::AdminClient;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::KafkaResult;
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use serde::Serialize;
 
 use super::quiet::Quiet;
@@ -21,6 +21,7 @@ use crate::kafka::raw::clients;
 use crate::kafka::settings::{Settings, create};
 use crate::kafka::state::{ErrorClass, RequestError};
 use crate::kafka::threads::lock;
+use crate::protocol::time::Time;
 
 /// Making many partitions takes a controller longer than answering a question.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -137,6 +138,13 @@ impl Cluster {
         Ok(self.partitions(topic)? > 0)
     }
 
+    /// Whether the cluster says that there is no such topic. Of one that may not be seen, it does not say.
+    pub fn lacks_topic(&self, topic: &str) -> Result<bool, Error> {
+        let metadata = self.explained(self.client.fetch_metadata(Some(topic), REQUEST_TIMEOUT))?;
+        let mut errors = metadata.topics().iter().filter_map(|found| found.error());
+        Ok(errors.any(|code| RequestError::from(RDKafkaErrorCode::from(code)).class == ErrorClass::Missing))
+    }
+
     pub fn partitions(&self, topic: &str) -> Result<usize, Error> {
         let metadata = self.explained(self.client.fetch_metadata(Some(topic), REQUEST_TIMEOUT))?;
         self.settings.learn_brokers(metadata.brokers().iter().map(|broker| (broker.host(), broker.port())));
@@ -208,6 +216,11 @@ impl Cluster {
         Ok(starts.into_iter().zip(ends).map(|(start, end)| start..end).collect())
     }
 
+    /// The offset of each one's first record at or after `time`, or `i64::MAX` if it has none.
+    pub fn offsets_since(&self, partitions: &[(String, usize)], time: Time) -> Result<Vec<i64>, Error> {
+        self.offsets_at(partitions, Offset::Offset(time.0.max(0)))
+    }
+
     fn offsets_at(&self, partitions: &[(String, usize)], edge: Offset) -> Result<Vec<i64>, Error> {
         if partitions.is_empty() {
             return Ok(Vec::new());
@@ -222,6 +235,7 @@ impl Cluster {
                 found.find_partition(topic, *partition as i32).filter(|element| element.error().is_ok());
             match element.map(|element| element.offset()) {
                 Some(Offset::Offset(offset)) => Ok(offset),
+                Some(Offset::End) if matches!(edge, Offset::Offset(_)) => Ok(i64::MAX),
                 _ => Err(failed(format!("partition {partition} of {topic} has no leader"))),
             }
         };

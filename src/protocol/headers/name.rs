@@ -48,9 +48,11 @@ names! {
     ReturnedTo = "returned_to",
     RetryHop = "retry_hop",
     RetrySubscription = "retry_subscription",
+    RetryRedrive = "retry_redrive",
     DeadLetterCause = "dead_letter_cause",
     DeadLetterDetail = "dead_letter_detail",
     DeadLetterTime = "dead_letter_time",
+    DeadLetterPrefix = "dead_letter_prefix",
 }
 
 impl Name {

@@ -9,11 +9,11 @@ const ORIGIN: &[Name] = &[OriginTopic, OriginPartition, OriginOffset, OriginTime
 const FAILURE: &[Name] = &[FailureReason, FailureTrace, Retryable];
 pub const TIMING: &[Name] = &[RetryAfter, DeliverAt, DeliverAfter, DelayLevel];
 pub const TIMER: &[Name] = &[TimerId, TimerCancel];
-/// Its retries so far.
-pub const COUNT: &[Name] = &[RetryCount, FirstFailureTime];
+/// Its retries so far, and the redrive that began them.
+pub const COUNT: &[Name] = &[RetryCount, FirstFailureTime, RetryRedrive];
 /// Which topic those retries belong to.
 pub const RETURN: &[Name] = &[RetryOrigin, ReturnedTo];
-pub const DEAD_LETTER: &[Name] = &[DeadLetterCause, DeadLetterDetail, DeadLetterTime];
+pub const DEAD_LETTER: &[Name] = &[DeadLetterCause, DeadLetterDetail, DeadLetterTime, DeadLetterPrefix];
 
 /// A copy that the router will take for a new request. It keeps its retries so far if `counted`.
 pub fn forget(record: &Record, counted: bool) -> Record {

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use super::output::{self, Outcome, Report};
-use super::send::header;
+use super::search::{SearchArgs, duration};
 use crate::kafka::clock;
-use crate::protocol::headers::value;
-use crate::server::ops::dead_letters::{Search, Summary};
+use crate::server::ops::dead_letters::Summary;
 use crate::server::ops::find::find;
 use crate::server::ops::load::ConfigFile;
 
@@ -15,33 +14,15 @@ pub struct Args {
     #[command(flatten)]
     search: SearchArgs,
     /// How long to read the tiers for, at the most
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = |text: &str| value::duration(text.as_bytes()))]
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration)]
     timeout: Duration,
     #[command(flatten)]
     report: Report,
 }
 
-#[derive(clap::Args)]
-#[group(required = true)]
-struct SearchArgs {
-    /// A key or a business_id
-    #[arg(value_name = "KEY_OR_BUSINESS_ID")]
-    either: Option<String>,
-    /// A key
-    #[arg(long)]
-    key: Option<String>,
-    /// A business_id
-    #[arg(long, value_name = "ID")]
-    business_id: Option<String>,
-    /// Any header; may be repeated
-    #[arg(long = "header", short = 'H', value_name = "NAME=VALUE", value_parser = header)]
-    headers: Vec<(String, String)>,
-}
-
 pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<Outcome> {
     let (config, cluster) = file.connect()?;
-    let SearchArgs { either, key, business_id, headers } = args.search;
-    let found = find(&Search { either, key, business_id, headers }, args.timeout, &config, &cluster)?;
+    let found = find(&args.search.into(), args.timeout, &config, &cluster)?;
     if args.report.json {
         output::json(&found)?;
         return Ok(Outcome::findings_if(!found.gaps.is_empty()));
@@ -50,6 +31,7 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<Outcome> {
         let left = output::seconds(waiting.due.since(clock::wall()));
         let place = format!("{} partition {} offset {}", waiting.topic, waiting.partition, waiting.offset);
         let when = match waiting.topic == config.names.held() {
+            _ if ["cancelled", "replaced"].contains(&waiting.state) => format!("was due {}", waiting.due),
             true => format!("since {}, by a pause or a breaker", waiting.due),
             false => format!("due {} (in {left})", waiting.due),
         };
@@ -61,12 +43,22 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<Outcome> {
     let rows: Vec<_> = waiting.chain(dead).collect();
     match rows.is_empty() {
         true => output::line(
-            "No such record waits in a tier, is held or is a dead letter. It may have been delivered.",
+            "No such record waits in a tier, is held or is a dead letter. `trace` shows whether it was delivered.",
         )?,
         false => {
             output::table(["PLACE", "STATE", "ORIGIN", "GROUP", "KEY", "RETRY", "WHEN", "REASON"], rows)?
         }
     }
+    let waiting = found
+        .waiting
+        .iter()
+        .map(|it| (format!("{} partition {} offset {}", it.topic, it.partition, it.offset), &it.value));
+    for (place, value) in
+        waiting.chain(found.dead_letters.iter().map(|it| (format!("dead letter {}", it.id), &it.value)))
+    {
+        value.iter().try_for_each(|value| output::text(&format!("value of {place}: {value}")))?;
+    }
+    found.notes.iter().try_for_each(|note| output::text(&format!("note: {note}")))?;
     found.gaps.iter().try_for_each(|gap| output::text(&format!("finding: there may be more: {gap}")))?;
     Ok(Outcome::findings_if(!found.gaps.is_empty()))
 }

@@ -10,10 +10,12 @@ mod logs;
 mod output;
 mod pause;
 mod schedule;
+mod search;
 mod send;
 mod setup;
 mod status;
 mod timers;
+mod trace;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -93,6 +95,8 @@ enum Command {
     Timers(timers::Command),
     /// Where is this record now: waiting in a tier, or a dead letter?
     Find(find::Args),
+    /// What happened to this record: its failures, waits, deliveries, death and redrives
+    Trace(trace::Args),
     /// Search, repair, send back, discard and back up dead letters
     #[command(subcommand)]
     Dlq(Box<dlq::Command>),
@@ -137,6 +141,7 @@ impl Cli {
             Command::Breaker(command) => pause::breaker(&file, command),
             Command::Timers(command) => timers::run(&file, &command),
             Command::Find(args) => find::run(&file, args),
+            Command::Trace(args) => trace::run(&file, args),
             Command::Dlq(command) => dlq::run(&file, *command),
             Command::Doctor(args) => doctor::run(&file, &args),
             Command::Completions { shell } => {
@@ -153,7 +158,7 @@ impl Command {
     /// The keys and sections of the file that it can do without.
     fn unused_keys(&self) -> Vec<&'static str> {
         const ROUTER: &[&str] = &["http", "memory", "guarantee"];
-        const ARCHIVE: &[&str] = &["dead_letters.archive", "dead_letters.keep_resolved"];
+        const ARCHIVE: &[&str] = &["dead_letters.archive", "dead_letters.keep_resolved", "schema_registry"];
         const TOPICS: &[&str] = &["topics", "dead_letters.retention"];
         let unused = match self {
             Command::Setup(_) => [ROUTER, ARCHIVE, &["policy"]].concat(),
@@ -164,9 +169,9 @@ impl Command {
                 [ROUTER, ARCHIVE, TOPICS, &["policy"]].concat()
             }
             Command::Dlq(command) if matches!(**command, dlq::Command::Import(_)) => {
-                [ROUTER, TOPICS, &["kafka", "policy"]].concat()
+                [ROUTER, TOPICS, &["kafka", "policy", "schema_registry"]].concat()
             }
-            Command::Find(_) | Command::Dlq(_) => [ROUTER, TOPICS].concat(),
+            Command::Find(_) | Command::Trace(_) | Command::Dlq(_) => [ROUTER, TOPICS].concat(),
             _ => return Vec::new(),
         };
         [&unused[..], &SERVICE_KEYS].concat()

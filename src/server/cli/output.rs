@@ -5,10 +5,11 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::time::Duration;
 
 use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use crate::protocol::time::Time;
-use crate::server::ops::dead_letters::inert_json;
+use crate::server::ops::readable::{Readable, inert_json};
 
 #[derive(clap::Args)]
 pub struct Report {
@@ -75,6 +76,25 @@ pub fn table<const N: usize>(
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
     line(table.trim_fmt())
+}
+
+/// A key, a header or a value. Further lines are indented, so that none can pass for a field.
+pub fn field(name: &str, shown: &Readable) -> io::Result<()> {
+    match (shown.form, &shown.schema) {
+        ("null", _) => return line(format!("{name} is null")),
+        ("number", _) => return line(format!("{name}: {} (a binary number)", shown.text)),
+        ("text" | "json", None) if !shown.text.contains('\n') => {
+            return text(&format!("{name}: {}", shown.text));
+        }
+        (form, schema) => text(&format!("{name} ({}):", schema.as_deref().unwrap_or(form)))?,
+    }
+    shown.text.lines().try_for_each(|line| text(&format!("    {}", line.replace('\t', "    "))))
+}
+
+/// On stderr, if that is a terminal. It is cleared when it is dropped.
+pub fn bar(total: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left").expect("it is a template");
+    ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 /// `12m 35s`, to the millisecond.

@@ -12,6 +12,7 @@ use crate::server::engine::catalog::Catalog;
 use crate::server::engine::route::{Entry, admit};
 use crate::server::engine::timers::TimerIndex;
 use crate::server::ops::load::ConfigFile;
+use crate::server::ops::search::Header;
 use crate::server::ops::topics::require_topic;
 
 #[derive(clap::Args)]
@@ -35,8 +36,8 @@ pub struct Args {
     #[arg(long, value_name = "ID", requires = "when")]
     timer: Option<String>,
     /// Add a header; may be repeated
-    #[arg(long = "header", short = 'H', value_name = "NAME=VALUE", value_parser = header)]
-    headers: Vec<(String, String)>,
+    #[arg(long = "header", short = 'H', value_name = "NAME=VALUE")]
+    headers: Vec<Header>,
     /// Show what would be written, and write nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -91,17 +92,12 @@ impl Args {
     fn record(&self) -> Record {
         let mut record =
             Record::new(self.key.as_deref().map(str::as_bytes), self.value.as_deref().map(str::as_bytes), 0);
-        record.extend(self.headers.iter().map(|(name, value)| (name.as_bytes(), Some(value.as_bytes()))));
+        record
+            .extend(self.headers.iter().map(|Header(name, value)| (name.as_bytes(), Some(value.as_bytes()))));
         record.push_header(Name::OriginTopic.with(&self.origin));
         record.extend(self.after.iter().map(|after| Name::DeliverAfter.with(after)));
         record.extend(self.at.iter().map(|at| Name::DeliverAt.with(at)));
         record.extend(self.timer.iter().map(|id| Name::TimerId.with(id)));
         record
     }
-}
-
-/// A header as a flag gives it.
-pub fn header(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
-    Ok((name.to_owned(), value.to_owned()))
 }

@@ -12,13 +12,15 @@ use crate::server::engine::config::Config;
 use crate::server::ops::dead_letters::{ArchivePool, Archiver};
 
 const POLL: Duration = Duration::from_secs(2);
+/// A search for letters in doubt reads minutes of the entry tier.
+const DOUBTS_POLL: Duration = Duration::from_secs(10);
 
-pub fn start(config: watch::Receiver<Arc<Config>>, cluster: Cluster) {
+pub fn start(config: watch::Receiver<Arc<Config>>, cluster: Cluster, pool: Arc<ArchivePool>) {
     let (caught_up, last) = watch::channel(Instant::now());
     tokio::spawn(measure(config.clone(), last));
     std::thread::spawn(move || {
         let mut archiver = Archiver::new(&cluster, telemetry::archived);
-        let (pool, mut complaint) = (ArchivePool::default(), None);
+        let (mut complaint, mut searched) = (None, Instant::now());
         while !caught_up.is_closed() {
             let (config, started) = (config.borrow().clone(), Instant::now());
             match round(&config, &mut archiver, &pool).map_err(|error| format!("{error:#}")) {
@@ -31,6 +33,14 @@ pub fn start(config: watch::Receiver<Arc<Config>>, cluster: Cluster) {
                     warn!(reason, "the archive is falling behind; routing goes on");
                     complaint = Some(reason);
                 }
+            }
+            if config.archive.named && complaint.is_none() && searched.elapsed() > DOUBTS_POLL {
+                let settled =
+                    pool.take(&config).and_then(|mut archive| archive.settle_doubts(&config, &cluster));
+                settled.unwrap_or_else(|error| {
+                    warn!(reason = format!("{error:#}"), "the letters in doubt were not looked for")
+                });
+                searched = Instant::now();
             }
             std::thread::sleep(POLL);
         }

@@ -12,6 +12,7 @@ mod leader_session;
 mod metadata;
 mod pausing;
 mod process;
+mod redriving;
 mod reload;
 mod startup;
 mod subscriptions;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -16,12 +16,14 @@ use tracing_appender::non_blocking::ErrorCounter;
 
 use super::driver::Driver;
 use super::inbox::{self, Message};
+use super::redriving::Redriver;
 use super::reload::{Reloader, Watched};
 use super::subscriptions::Supervisor;
 use super::{archiving, pausing, startup, suspecting, telemetry};
 use crate::kafka::router::Cluster;
 use crate::server::engine::config::Config;
 use crate::server::http::{self, Console, Health};
+use crate::server::ops::dead_letters::ArchivePool;
 
 /// The process ends within this time of a signal, whatever the brokers do.
 const GRACE: Duration = Duration::from_secs(10);
@@ -56,7 +58,8 @@ impl Daemon {
         });
         let hangup = signal(SignalKind::hangup())?;
         let (reloaded, config) = watch::channel(self.config.clone());
-        self.listen(config.clone()).await?;
+        let redrive_started = Arc::new(Notify::new());
+        self.listen(config.clone(), redrive_started.clone()).await?;
         telemetry::config_loaded();
 
         let (inventory, pauses) = tokio::select! {
@@ -72,7 +75,10 @@ impl Daemon {
             tokio::spawn(startup::make_timer_topics(config.clone(), self.cluster.clone()));
         }
         let suspects = suspecting::start(self.cluster.clone(), self.config.names.clone());
-        archiving::start(config, self.cluster.clone());
+        let (cluster, pool) = (self.cluster.clone(), Arc::<ArchivePool>::default());
+        archiving::start(config.clone(), cluster.clone(), pool.clone());
+        let redrives =
+            tokio::spawn(Redriver { config, cluster, pool, stopping: stopping.clone() }.run(redrive_started));
         if let Some(Watched { file, text }) = self.watched.take() {
             let reloader =
                 Reloader { file, cluster: self.cluster.clone(), mailbox: mailbox.clone(), config: reloaded };
@@ -100,11 +106,18 @@ impl Daemon {
         if timeout_at(deadline, subscriptions).await.is_err() {
             warn!("a subscription did not finish in time; its calls in progress will be repeated");
         }
+        if timeout_at(deadline, redrives).await.is_err() {
+            warn!("a redrive did not finish its batch in time; those letters will be in doubt");
+        }
         info!("stopped");
         Ok(())
     }
 
-    async fn listen(&self, config: watch::Receiver<Arc<Config>>) -> anyhow::Result<()> {
+    async fn listen(
+        &self,
+        config: watch::Receiver<Arc<Config>>,
+        redrive_started: Arc<Notify>,
+    ) -> anyhow::Result<()> {
         let address = self.config.listen;
         let listener = TcpListener::bind(address).await.with_context(|| {
             format!("cannot listen on {address} (choose another with --listen or [http] listen)")
@@ -112,7 +125,7 @@ impl Daemon {
         info!(address = %listener.local_addr()?, "serving /metrics, /healthz and /readyz");
         let metrics = telemetry::install_recorder()?;
         let mut routes = http::routes(self.health.clone(), metrics.clone());
-        match Console::new(config, self.cluster.clone(), self.health.clone()).routes() {
+        match Console::new(config, self.cluster.clone(), self.health.clone(), redrive_started).routes() {
             Some(console) => {
                 info!("the console is at http://{}/", listener.local_addr()?);
                 self.health.serving_console(listener.local_addr()?);

@@ -5,9 +5,11 @@ pub mod catalog;
 pub mod config;
 pub mod held;
 pub mod holds;
+pub mod redrive_job;
 pub mod route;
 #[cfg(test)]
 mod sim;
+pub mod story;
 pub mod subscription;
 pub mod suspects;
 pub mod tier;

@@ -3,8 +3,9 @@
 use std::convert::Infallible;
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use axum::body::Body;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
@@ -13,25 +14,32 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio::task::spawn_blocking;
 use tokio_stream::wrappers::ReceiverStream;
+use tracing::warn;
 
 use super::error::ApiError;
 use super::health::Health;
 use super::survey::Survey;
+use crate::kafka::clock;
 use crate::kafka::router::Cluster;
 use crate::protocol::audit_note::AuditNote;
 use crate::protocol::headers::value;
 use crate::server::engine::config::Config;
+use crate::server::engine::redrive_job::{Counts, JobState};
 use crate::server::engine::route::RedriveOptions;
 use crate::server::ops::dead_letters::{
-    self, Archive, ArchivePool, Bytes, DEFAULT_RATE, DeadLetter, Filter, Progress, Redrive,
+    Archive, ArchivePool, Bytes, DEFAULT_RATE, Filter, Progress, Redrive, Runner,
 };
 use crate::server::ops::pauses::{self, Change};
+use crate::server::ops::schemas::Schemas;
 
 const PAGE: usize = 50;
+/// How often a page is told how far its redrive is.
+const PROGRESS_POLL: Duration = Duration::from_millis(200);
 const MAX_BODY: usize = 16 << 20;
 /// Routing uses the same pool of threads, for its reloads and pauses.
 static ARCHIVE: Semaphore = Semaphore::const_new(ArchivePool::SIZE);
@@ -45,6 +53,8 @@ pub struct Console {
     health: Health,
     survey: Survey,
     archive: Arc<ArchivePool>,
+    /// Wakes the part of the router that runs redrives.
+    redrive_started: Arc<Notify>,
 }
 
 type Answer = Result<Json<Value>, ApiError>;
@@ -89,6 +99,7 @@ pub fn routes(console: Console) -> Router {
         .route("/dead-letters/{id}", get(show))
         .route("/preview", post(preview))
         .route("/redrive", post(redrive))
+        .route("/redrives/{id}/stop", post(stop_redrive))
         .route("/discard", post(discard))
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .with_state(console)
@@ -146,52 +157,94 @@ async fn stats(State(console): State<Console>, filter: Filtered) -> Answer {
 async fn list(State(console): State<Console>, filter: Filtered) -> Answer {
     let Query(filter) = filter?;
     let work = move |console: &Console, config: &Config| {
-        let (letters, next) = console.archive(config)?.page(&filter, PAGE, DeadLetter::report)?;
+        let (letters, next) =
+            console.archive(config)?.page(&filter, PAGE, |letter| letter.report(&Schemas::new(None)))?;
         Ok(json!({ "dead_letters": letters, "next": next }))
     };
     console.answer(&ARCHIVE, work).await
 }
 
 async fn show(State(console): State<Console>, Path(id): Path<i64>) -> Answer {
-    console
-        .answer(&ARCHIVE, move |console, config| Ok(console.archive(config)?.letter(id)?.full_report()))
-        .await
+    let work = move |console: &Console, config: &Config| {
+        let mut archive = console.archive(config)?;
+        let letter = archive.letter(id)?;
+        Ok(letter.full_report(&archive.links(&letter)?, &Schemas::new(None)))
+    };
+    console.answer(&ARCHIVE, work).await
 }
 
 async fn preview(State(console): State<Console>, body: Posted<Selection>) -> Answer {
     let Json(Selection { mut filter }) = body?;
     let work = move |console: &Console, config: &Config| {
-        let (stats, entry) = (console.archive(config)?.preview(&mut filter)?, config.entry_topic());
-        let bounds = json!({ "up_to": filter.up_to, "since": filter.since, "until": filter.until });
-        Ok(json!({ "count": stats.total, "exceptions": stats.exceptions, "bounds": bounds, "entry": entry }))
+        let (mut archive, entry) = (console.archive(config)?, config.entry_topic());
+        let stats = archive.preview(&mut filter)?;
+        let warnings = archive.warnings(&filter, None, config, &console.cluster)?;
+        let Filter { up_to, since, until, preview, .. } = filter;
+        let bounds = json!({ "up_to": up_to, "since": since, "until": until, "preview": preview });
+        Ok(json!({
+            "count": stats.total, "exceptions": stats.exceptions, "bounds": bounds, "entry": entry, "warnings": warnings,
+        }))
     };
     console.answer(&ARCHIVE, work).await
 }
 
+/// The router runs the job. This only tells of it, until it has ended or the reader has gone.
 async fn redrive(State(console): State<Console>, body: Posted<Resolution>) -> Result<Response, ApiError> {
     let Json(Resolution { filter, note, rate, drop_expiry, to, value }) = body?;
     let options = RedriveOptions { drop_expiry, to, value: value.map(|value| value.0) };
-    let mut redrive = Redrive { filter, note, rate: rate.unwrap_or(DEFAULT_RATE), options };
+    let redrive = Redrive { filter, note, rate: rate.unwrap_or(DEFAULT_RATE), options };
     Ok(console.stream(move |console, config, report| {
         let mut archive = console.archive(config)?;
-        archive.close(&mut redrive.filter)?;
-        redrive.run(&mut archive, config, &console.cluster, report)
+        redrive.check(config, &console.cluster)?;
+        let warning =
+            Runner::new(&mut archive, config, &console.cluster)?.ownership.claim(&redrive.note.by, false)?;
+        warning.inspect(|warning| warn!("{warning}"));
+        let mut job = redrive.start(&mut archive)?;
+        console.redrive_started.notify_one();
+        while (job.state == JobState::Running || job.has_runner(clock::wall())) && report(&Progress::of(&job))
+        {
+            std::thread::sleep(PROGRESS_POLL);
+            job = archive.job(job.id)?;
+        }
+        if job.state == JobState::Stopped {
+            report(&Progress::of(&job));
+            bail!("redrive {} has stopped: {}", job.id, job.trouble.as_deref().unwrap_or("it was asked to"));
+        }
+        Ok(Progress::of(&job))
     }))
+}
+
+async fn stop_redrive(
+    State(console): State<Console>,
+    Path(id): Path<i64>,
+    body: Posted<IgnoredAny>,
+) -> Answer {
+    // A body of JSON is what another site's form cannot send.
+    let Json(IgnoredAny) = body?;
+    let work = move |console: &Console, config: &Config| {
+        Ok(json!(Progress::of(&console.archive(config)?.change_job(id, |job| job.stop(None))?)))
+    };
+    console.answer(&ARCHIVE, work).await
 }
 
 async fn discard(State(console): State<Console>, body: Posted<Resolution>) -> Result<Response, ApiError> {
     let Json(Resolution { mut filter, note, .. }) = body?;
     Ok(console.stream(move |console, config, report| {
-        let mut archive = console.archive(config)?;
-        archive.close(&mut filter)?;
-        dead_letters::discard(&mut archive, &filter, &note, report)
+        let so_far = |counts: &Counts| report(&Progress { counts: counts.clone(), ..Progress::default() });
+        let (counts, finished) = console.archive(config)?.discard(&mut filter, &note, so_far)?;
+        Ok(Progress { counts, finished, redrive: None })
     }))
 }
 
 impl Console {
-    pub fn new(config: watch::Receiver<Arc<Config>>, cluster: Cluster, health: Health) -> Console {
+    pub fn new(
+        config: watch::Receiver<Arc<Config>>,
+        cluster: Cluster,
+        health: Health,
+        redrive_started: Arc<Notify>,
+    ) -> Console {
         let survey = Survey::start(config.clone(), cluster.clone());
-        Console { config, cluster, health, survey, archive: Arc::default() }
+        Console { config, cluster, health, survey, archive: Arc::default(), redrive_started }
     }
 
     fn archive(&self, config: &Config) -> anyhow::Result<Archive> {
@@ -210,7 +263,7 @@ impl Console {
         answer.map(Json).map_err(|error| ApiError(StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}")))
     }
 
-    /// Answers with a line of JSON for each report. The work stops when its reader goes.
+    /// Answers with a line of JSON for each report. A report returns false once its reader has gone.
     fn stream(
         self,
         work: impl FnOnce(&Console, &Config, &dyn Fn(&Progress) -> bool) -> anyhow::Result<Progress>

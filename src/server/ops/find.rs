@@ -1,6 +1,6 @@
 //! Where a record is now: waiting in a tier, held, or in the archive. It moves no offset.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -8,14 +8,20 @@ use serde::Serialize;
 use crate::kafka::router::Cluster;
 use crate::kafka::{clock, lock};
 use crate::protocol::headers::Hold;
-use crate::protocol::record::Fetched;
+use crate::protocol::record::{Fetched, Record};
 use crate::protocol::time::Time;
+use crate::protocol::timer_state::Key;
 use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::Config;
 use crate::server::engine::route::{Entry, RoutedRecord, admit};
-use crate::server::ops::dead_letters::{Archive, Archiver, DeadLetter, Search, Summary};
+use crate::server::engine::timers::Event;
+use crate::server::ops::dead_letters::{Archive, Archiver, DeadLetter, Summary, preview};
 use crate::server::ops::held::HeldStatus;
+use crate::server::ops::readable::{self, framed_line};
+use crate::server::ops::schemas::Schemas;
+use crate::server::ops::search::Search;
 use crate::server::ops::status::{self, Depth};
+use crate::server::ops::timers;
 
 /// Of each kind.
 const LIMIT: usize = 1000;
@@ -26,6 +32,7 @@ pub struct Found {
     pub dead_letters: Vec<Dead>,
     /// Why there may be more.
     pub gaps: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -33,11 +40,17 @@ pub struct Waiting {
     pub topic: String,
     pub partition: usize,
     pub offset: i64,
-    /// `waiting`, `paused` by a pause or a breaker, `throttled`, `deferred`, `timer` (perhaps withdrawn), or `dying` on its way to a dead-letter topic.
+    /// `waiting`, `paused` by a pause or a breaker, `throttled`, `deferred`, `dying` on its way to a
+    /// dead-letter topic, or a `timer`, which may be `cancelled` or `replaced`.
     pub state: &'static str,
     pub due: Time,
     #[serde(flatten)]
     pub summary: Summary,
+    /// The start of a value in Confluent's wire format: its JSON, or else its schema.
+    pub value: Option<String>,
+    /// The offset of a timer's arm, and the timer.
+    #[serde(skip)]
+    timer: Option<(i64, Key)>,
 }
 
 #[derive(Serialize)]
@@ -48,16 +61,17 @@ pub struct Dead {
     pub topic: String,
     #[serde(flatten)]
     pub summary: Summary,
+    pub value: Option<String>,
 }
 
 /// Records move from the tiers to the archive, so they are searched in that order.
 pub fn find(search: &Search, time: Duration, config: &Config, cluster: &Cluster) -> anyhow::Result<Found> {
-    let waiting = Mutex::new(Vec::new());
+    let (waiting, schemas) = (Mutex::new(Vec::new()), Arc::new(readable::schemas(config)));
     let note = |topic: String, entry, routed: RoutedRecord| {
-        if search.matches(&routed.record) {
+        if search.matches(&routed.record, &schemas) {
             let mut waiting = lock(&waiting);
             if waiting.len() < LIMIT {
-                waiting.push(Waiting::new(topic, entry, &routed));
+                waiting.push(Waiting::new(topic, entry, &routed, &schemas));
             }
         }
     };
@@ -82,10 +96,25 @@ pub fn find(search: &Search, time: Duration, config: &Config, cluster: &Cluster)
             "{tier} was not read to its end; raise --timeout, or look for an open transaction"
         ));
     }
+    let arms = found.waiting.iter().filter_map(|waiting| waiting.timer.clone()).collect();
+    match timers::ended(&arms, time, config, cluster) {
+        Ok(ended) => {
+            for waiting in &mut found.waiting {
+                let end = waiting
+                    .timer
+                    .as_ref()
+                    .and_then(|(arm, _)| ended.get(arm))
+                    .filter(|&&end| end != Event::Fired);
+                waiting.state = end.map_or(waiting.state, |end| end.as_str());
+            }
+        }
+        Err(error) => found.gaps.push(format!("a timer may have been cancelled: {error:#}")),
+    }
     let searched = Archive::open(config).and_then(|mut archive| {
+        archive.schemas = schemas.clone();
         let caught_up = Archiver::new(cluster, |_, _| {}).catch_up(&mut archive, config);
         archive.find(search, |letter| {
-            found.dead_letters.push(Dead::new(letter));
+            found.dead_letters.push(Dead::new(letter, &schemas));
             found.dead_letters.len() < LIMIT
         })?;
         caught_up
@@ -94,11 +123,17 @@ pub fn find(search: &Search, time: Duration, config: &Config, cluster: &Cluster)
     if found.waiting.len().max(found.dead_letters.len()) == LIMIT {
         found.gaps.push(format!("only {LIMIT} of each kind are shown"));
     }
+    found.notes.extend(search.note());
     Ok(found)
 }
 
 impl Waiting {
-    fn new(topic: String, Entry { partition, offset, .. }: Entry, routed: &RoutedRecord) -> Waiting {
+    fn new(
+        topic: String,
+        Entry { partition, offset, .. }: Entry,
+        routed: &RoutedRecord,
+        schemas: &Schemas,
+    ) -> Waiting {
         let state = match routed.note.hold {
             _ if routed.cause.is_some() || routed.note.last => "dying",
             _ if routed.note.timer.is_some() => "timer",
@@ -108,13 +143,28 @@ impl Waiting {
             None => "waiting",
         };
         let due = routed.note.ready_at().max(routed.note.due);
-        Waiting { topic, partition, offset, state, due, summary: Summary::of(&routed.record) }
+        let (summary, value) =
+            (Summary::decoded(&routed.record, schemas), framed_value(&routed.record, schemas));
+        let timer = routed.note.timer.zip(Key::of(&routed.record).ok());
+        Waiting { topic, partition, offset, state, due, summary, value, timer }
     }
 }
 
 impl Dead {
-    fn new(letter @ DeadLetter { id, time, topic, record, .. }: &DeadLetter) -> Dead {
-        let (state, summary) = (letter.state().as_str(), Summary::of(record));
-        Dead { id: *id, state, time: *time, topic: topic.clone(), summary }
+    fn new(letter @ DeadLetter { id, time, topic, record, .. }: &DeadLetter, schemas: &Schemas) -> Dead {
+        let (state, summary) = (letter.state().as_str(), Summary::decoded(record, schemas));
+        Dead {
+            id: *id,
+            state,
+            time: *time,
+            topic: topic.clone(),
+            summary,
+            value: framed_value(record, schemas),
+        }
     }
+}
+
+fn framed_value(record: &Record, schemas: &Schemas) -> Option<String> {
+    let (Ok(line) | Err(line)) = framed_line(record.value()?, schemas)?;
+    Some(preview(line.as_bytes()))
 }

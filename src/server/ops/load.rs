@@ -61,6 +61,7 @@ impl ConfigFile {
             *path = folder.join(&path);
         }
         let files = config.subscriptions.values_mut().flat_map(|it| it.service.files());
+        let files = files.chain(config.schema_registry.iter_mut().flat_map(|it| &mut it.ca_file));
         files.for_each(|file| *file = self.path.with_file_name("").join(&file));
         let mut settings = checked(&config.kafka).with_context(in_file)?;
         self.brokers.iter().for_each(|brokers| settings.set("bootstrap.servers", brokers));

@@ -1,13 +1,15 @@
 //! What commands read from the timers' state. They need no router.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use crate::kafka::clock;
-use crate::kafka::router::Cluster;
+use crate::kafka::router::{Cluster, Read};
 use crate::protocol::time::Time;
 use crate::protocol::timer_state::{Key, Line, Position};
-use crate::server::engine::config::Names;
+use crate::server::engine::config::{Config, Names};
+use crate::server::engine::story::TimerReplay;
+use crate::server::engine::timers::Event;
 
 #[derive(Debug, Default)]
 pub struct TimerStatus {
@@ -33,7 +35,7 @@ impl TimerStatus {
 }
 
 /// It is among the last few offsets, unless aborted rounds follow it.
-fn last_position(cluster: &Cluster, names: &Names) -> anyhow::Result<Position> {
+pub(super) fn last_position(cluster: &Cluster, names: &Names) -> anyhow::Result<Position> {
     let (reader, mut tail) = (cluster.reader(&names.timer_state())?, 16);
     loop {
         let (log, mut last) = (reader.offsets(0)?, None);
@@ -67,4 +69,32 @@ pub fn list(
     let mut timers: Vec<_> = live.into_iter().map(|(key, due)| (due, key)).collect();
     timers.sort();
     Ok(timers)
+}
+
+/// Of timers that wait in the tiers, by the offsets of their arms: what has ended each, if anything has.
+pub fn ended(
+    arms: &BTreeMap<i64, Key>,
+    time: Duration,
+    config: &Config,
+    cluster: &Cluster,
+) -> anyhow::Result<BTreeMap<i64, Event>> {
+    let Some((&first, _)) = arms.first_key_value() else { return Ok(BTreeMap::new()) };
+    let (reader, mut replay) = (cluster.reader(&config.names.timers())?, TimerReplay::new(config));
+    let (log, keys, until) = (reader.offsets(0)?, BTreeSet::from_iter(arms.values()), Instant::now() + time);
+    arms.range(..log.start).for_each(|(&offset, key)| replay.assume_live(key.clone(), offset));
+    let mut scan = reader.scan([(0, first.max(log.start)..log.end)].into())?;
+    scan.until = Some(until);
+    for read in scan {
+        if let Read::Record(_, fetched) = read?
+            && Key::of(&fetched.record).is_ok_and(|key| keys.contains(&key))
+        {
+            replay.read(&fetched);
+        }
+    }
+    anyhow::ensure!(
+        Instant::now() < until,
+        "{} was not read to its end; raise --timeout",
+        config.names.timers()
+    );
+    Ok(replay.ended)
 }

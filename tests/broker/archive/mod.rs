@@ -37,6 +37,7 @@ macro_rules! on_each_database {
 mod backups;
 mod databases;
 mod guards;
+mod jobs;
 mod keeping;
 mod redriving;
 mod searching;

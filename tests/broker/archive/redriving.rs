@@ -6,7 +6,7 @@ use super::*;
 
 on_each_database!(
     a_redrive_is_previewed_keeps_every_byte_and_is_recorded,
-    a_redrive_goes_on_after_a_signal_or_a_crash_and_two_people_send_nothing_twice,
+    a_redrive_stops_at_a_signal_and_two_people_send_nothing_twice,
     a_repair_sends_another_value_or_origin_and_keeps_the_original,
 );
 
@@ -44,7 +44,7 @@ fn a_redrive_is_previewed_keeps_every_byte_and_is_recorded(store: Store) {
     deployment.assert_refused(&["discard", "1", "--yes"], "is redriven");
 }
 
-fn a_redrive_goes_on_after_a_signal_or_a_crash_and_two_people_send_nothing_twice(store: Store) {
+fn a_redrive_stops_at_a_signal_and_two_people_send_nothing_twice(store: Store) {
     const MANY: usize = 2000;
     let deployment = Deployment::new("500ms");
     deployment.archive_in(store);
@@ -57,27 +57,17 @@ fn a_redrive_goes_on_after_a_signal_or_a_crash_and_two_people_send_nothing_twice
     wait_until("the first records", || sent() > 0);
     stopped.signal(Signal::SIGINT);
     assert_eq!(stopped.exit().code(), Some(1));
-    assert!(stopped.log().contains(&format!("--up-to {MANY}")));
+    assert!(stopped.log().contains("dlq redrives resume 1"));
     let before = sent();
     assert_eq!(deployment.count("redriven"), before);
-
-    let mut killed = redrive("20");
-    wait_until("more records", || sent() > before);
-    killed.signal(Signal::SIGKILL);
-    killed.exit();
-    let marked = deployment.count("redriven");
 
     let both = ["300", "400"].map(redrive);
     for mut one in both {
         assert!(one.exit().success());
     }
     let records = deployment.kafka.read(&deployment.entry);
-    let mut seen = HashSet::new();
-    let twice: Vec<usize> =
-        ids(&records).into_iter().filter(|&id| !seen.insert(id)).map(|id| id.parse().unwrap()).collect();
-    assert_eq!((seen.len(), deployment.count("redriven")), (MANY, MANY));
-    // Only the batch that the crash interrupted: a tenth of a second's worth.
-    assert!(twice.iter().all(|id| (marked..marked + 2).contains(id)), "{twice:?}");
+    let keys: HashSet<_> = ids(&records).into_iter().collect();
+    assert_eq!([records.len(), keys.len(), deployment.count("redriven")], [MANY; 3]);
 }
 
 fn a_repair_sends_another_value_or_origin_and_keeps_the_original(store: Store) {

@@ -5,6 +5,8 @@ use super::*;
 on_each_database!(
     each_filter_selects_its_letters_and_the_main_exception_comes_first,
     find_looks_in_the_tiers_and_the_archive_and_moves_no_offset,
+    the_newest_death_comes_first_whenever_it_was_archived,
+    a_header_or_several_ids_select_exactly_their_letters,
 );
 
 fn each_filter_selects_its_letters_and_the_main_exception_comes_first(store: Store) {
@@ -51,6 +53,48 @@ fn each_filter_selects_its_letters_and_the_main_exception_comes_first(store: Sto
     }
 }
 
+fn the_newest_death_comes_first_whenever_it_was_archived(store: Store) {
+    const MANY: i64 = 2500;
+    let deployment = Deployment::new("500ms");
+    deployment.archive_in(store);
+    // Each millisecond has several, so pages end among equals.
+    let died = |n: i64| 1_700_000_000_000 + n * 7 % 400;
+    deployment.write_dead_letters(
+        (0..MANY).map(|n| deployment.dead(n, "Timeout").with("dead_letter_time", died(n))),
+    );
+    let mut expected = Vec::from_iter(0..MANY);
+    expected.sort_by_key(|&n| died(n));
+    let expected = Vec::from_iter(expected.iter().map(i64::to_string));
+    assert_eq!(deployment.listed(&["--limit", "5000"]), expected);
+
+    let first = deployment.dlq_text(&["list", "--limit", "3"]);
+    let before = first.split("--before ").nth(1).unwrap().trim();
+    assert_eq!(deployment.listed(&["--limit", "5000", "--before", before]), expected[..expected.len() - 3]);
+}
+
+fn a_header_or_several_ids_select_exactly_their_letters(store: Store) {
+    let deployment = Deployment::new("500ms");
+    deployment.archive_in(store);
+    let dead = |key| deployment.dead(key, "Timeout");
+    deployment.write_dead_letters([
+        dead("both").with("tenant", "acme").with("region", "eu=1"),
+        dead("one").with("tenant", "acme"),
+        dead("longer").with("tenant", "acme-2"),
+        // These two have the same bytes, but not as a header.
+        dead("tenant").valued("acme"),
+        dead("split").with("kind", "tenant").with("acme", "x"),
+    ]);
+    assert_eq!(deployment.listed(&["--header", "tenant=acme"]), ["both", "one"]);
+    assert_eq!(deployment.listed(&["-H", "tenant=acme", "-H", "region=eu=1"]), ["both"]);
+    assert_eq!(deployment.dlq_text(&["export", "-H", "tenant=acme"]).lines().count(), 2);
+    assert_eq!(deployment.dlq(&["redrive", "-H", "tenant=acme", "--yes"])["done"], 2);
+    deployment.assert_refused(&["discard", "3", "1", "--yes"], "dead letter 1 is redriven");
+    deployment.assert_refused(&["redrive", "3", "9", "--yes"], "no dead letter 9");
+    assert_eq!(deployment.dlq(&["discard", "3", "5", "--yes"])["done"], 2);
+    assert_eq!(deployment.dlq(&["redrive", "3,5", "--state", "discarded", "--yes"])["done"], 2);
+    assert_eq!(sorted_ids(&deployment.kafka.read(&deployment.entry)), ["both", "longer", "one", "split"]);
+}
+
 #[test]
 fn show_prints_json_text_and_hex_and_no_command_prints_a_control_character() {
     let deployment = Deployment::new("500ms 1h");
@@ -75,6 +119,7 @@ fn show_prints_json_text_and_hex_and_no_command_prints_a_control_character() {
         &["dlq", "redrive", "4", "--dry-run", "--to", &deployment.origin],
         &["dlq", "export"],
         &["find", HOSTILE],
+        &["trace", HOSTILE],
     ];
     for command in commands {
         for form in [&[][..], &["--json"]] {

@@ -13,8 +13,20 @@ const ARCHIVE: &str = "dead_letters.archive = \"sqlite:archive.db\"";
 const TLS: u16 = 1;
 const MUTUAL_TLS: u16 = 2;
 const SASL: u16 = 3;
-const USERS: [&str; 11] =
-    ["run", "setup", "status", "send", "pause", "doctor", "find", "dlq", "timers", "onlooker", "blind"];
+const USERS: [&str; 12] = [
+    "run",
+    "setup",
+    "status",
+    "send",
+    "pause",
+    "doctor",
+    "find",
+    "dlq",
+    "timers",
+    "onlooker",
+    "blind",
+    "least-dlq",
+];
 
 /// The tests' own clients use the plaintext listener, where everyone is a super user.
 struct SecuredCluster {
@@ -241,6 +253,9 @@ fn each_command_works_with_exactly_the_acls_that_check_lists() {
             acl("onlooker", "topic", &deployment.id, &["Describe"]),
             acl("blind", "topic", &deployment.id, &["Write"]),
             acl("blind", "topic", &deployment.pauses(), &["Read"]),
+            acl("least-dlq", "topic", &deployment.dead_letters, &["Read"]),
+            acl("least-dlq", "topic", &deployment.shared_dead_letters, &["Read"]),
+            acl("least-dlq", "topic", &deployment.entry, &["Write"]),
             acl("blind", "group", &deployment.id, &["Read"]),
         ]);
         secured.own.administer(&json!({ "acls": acls }));
@@ -278,9 +293,21 @@ fn each_command_works_with_exactly_the_acls_that_check_lists() {
             let found = deployment.json(&["find", key]);
             assert_eq!((&found[place][0]["key"], &found["gaps"]), (&json!(key), &json!([])));
         }
+        assert_eq!(deployment.json(&["trace", "waits"])["gaps"], json!([]));
         be("dlq", "");
-        assert_eq!(deployment.cli(&["dlq", "redrive", "--key", "exhausted", "--yes"]).code, 0);
-        deployment.kafka.expect(&deployment.origin, 14);
+        let guarded = deployment.cli(&["dlq", "redrive", "--key", "exhausted", "--yes"]);
+        assert_eq!((guarded.code, &*guarded.stderr), (0, ""));
+        assert!(deployment.dlq(&["redrives"])["redrives"][0]["retrying"].is_number());
+        // Without the optional ACLs.
+        be("least-dlq", "");
+        let id = deployment.dlq(&["list"])["dead_letters"][0]["id"].to_string();
+        let unguarded = deployment.cli(&["dlq", "redrive", &id, "--to", &deployment.origin, "--yes"]);
+        assert!(
+            unguarded.code == 0 && unguarded.stderr.contains("nothing keeps another"),
+            "{}",
+            unguarded.stderr
+        );
+        deployment.kafka.expect(&deployment.origin, 15);
 
         be("send", "");
         assert_eq!(

@@ -37,7 +37,7 @@ pub(super) fn export(
     mut open: OpenArchive,
     ExportArgs { to, report, filter }: ExportArgs,
 ) -> anyhow::Result<Outcome> {
-    let mut filter = filter.select(None).or_all();
+    let mut filter = filter.select().or_all();
     open.archive.close(&mut filter)?;
     let written = to.write(|out| dead_letters::export(&mut open.archive, &filter, out));
     let reader_has_gone = |error: &anyhow::Error| {

@@ -2,10 +2,13 @@
 
 mod backup;
 mod change;
+mod progress;
+mod redrives;
 mod select;
 mod view;
 
 use super::output::{Outcome, Report};
+use crate::server::ops::dead_letters::Filter;
 use crate::server::ops::load::ConfigFile;
 use select::{FilterArgs, OpenArchive};
 
@@ -16,6 +19,9 @@ pub enum Command {
         /// How many to show
         #[arg(long, short = 'n', default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=100_000))]
         limit: u32,
+        /// Go on after this letter
+        #[arg(long, value_name = "ID")]
+        before: Option<i64>,
         #[command(flatten)]
         report: Report,
         #[command(flatten)]
@@ -34,11 +40,16 @@ pub enum Command {
         /// Write only the value, byte for byte, to a file or a pipe
         #[arg(long, conflicts_with = "json")]
         value: bool,
+        /// Write only the value, decoded, for `dlq redrive --value-json`
+        #[arg(long, conflicts_with_all = ["json", "value"])]
+        value_json: bool,
         #[command(flatten)]
         report: Report,
     },
     /// Send dead letters back to their origins, or repair one and send it
     Redrive(change::RedriveArgs),
+    /// List the redrives and what came of each, or stop or resume one
+    Redrives(redrives::Args),
     /// Mark dead letters as not to be sent back
     Discard(change::Args),
     /// Write dead letters out as JSON Lines, losing nothing
@@ -49,14 +60,17 @@ pub enum Command {
 
 pub fn run(file: &ConfigFile, command: Command) -> anyhow::Result<Outcome> {
     match command {
-        Command::List { limit, report, filter } => {
-            view::list(OpenArchive::new(file)?, &filter.select(None), limit as usize, &report)
-        }
-        Command::Stats { report, filter } => {
-            view::stats(OpenArchive::new(file)?, &filter.select(None), &report)
-        }
-        Command::Show { id, value, report } => view::show(OpenArchive::new(file)?, id, value, &report),
+        Command::List { limit, before, report, filter } => view::list(
+            OpenArchive::new(file)?,
+            &Filter { before, ..filter.select() },
+            limit as usize,
+            &report,
+        ),
+        Command::Stats { report, filter } => view::stats(OpenArchive::new(file)?, &filter.select(), &report),
+        Command::Show { id, value_json: true, .. } => view::value_json(OpenArchive::new(file)?, id),
+        Command::Show { id, value, report, .. } => view::show(OpenArchive::new(file)?, id, value, &report),
         Command::Redrive(args) => change::redrive(file, args),
+        Command::Redrives(args) => redrives::run(file, args),
         Command::Discard(args) => change::discard(file, args),
         Command::Export(args) => backup::export(OpenArchive::new(file)?, args),
         Command::Import(args) => backup::import(file, &args),

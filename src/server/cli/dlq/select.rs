@@ -10,8 +10,9 @@ use crate::server::cli::output::Outcome;
 use crate::server::engine::config::Config;
 use crate::server::ops::dead_letters::{Archive, Archiver, Filter, States, TimeBound};
 use crate::server::ops::load::ConfigFile;
+use crate::server::ops::search::Header;
 
-const STATES: [&str; 4] = ["open", "redriven", "discarded", "all"];
+const STATES: [&str; 5] = ["open", "redriven", "discarded", "in_doubt", "all"];
 
 /// What every command but `import` starts with.
 pub struct OpenArchive {
@@ -24,13 +25,29 @@ pub struct OpenArchive {
 
 impl OpenArchive {
     pub fn new(file: &ConfigFile) -> anyhow::Result<OpenArchive> {
+        let mut open = OpenArchive::as_it_is(file)?;
+        open.catch_up();
+        open.settle_doubts();
+        Ok(open)
+    }
+
+    pub fn as_it_is(file: &ConfigFile) -> anyhow::Result<OpenArchive> {
         let (config, cluster) = file.connect()?;
-        let mut archive = Archive::open(&config)?;
-        let trouble = Archiver::new(&cluster, |_, _| {}).catch_up(&mut archive, &config).err();
-        if let Some(error) = &trouble {
+        Ok(OpenArchive { archive: Archive::open(&config)?, config, cluster, behind: false })
+    }
+
+    pub fn catch_up(&mut self) {
+        if let Err(error) = Archiver::new(&self.cluster, |_, _| {}).catch_up(&mut self.archive, &self.config)
+        {
             warn!(reason = format!("{error:#}"), "the archive may lack the newest dead letters");
+            self.behind = true;
         }
-        Ok(OpenArchive { config, cluster, archive, behind: trouble.is_some() })
+    }
+
+    pub fn settle_doubts(&mut self) {
+        if let Err(error) = self.archive.settle_doubts(&self.config, &self.cluster) {
+            warn!(reason = format!("{error:#}"), "the letters in doubt were not looked for");
+        }
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -60,8 +77,14 @@ pub struct FilterArgs {
     #[arg(long, value_name = "ID")]
     business_id: Option<String>,
     /// Its key
-    #[arg(long)]
+    #[arg(long, allow_negative_numbers = true)]
     key: Option<String>,
+    /// Any header; may be repeated
+    #[arg(long = "header", short = 'H', value_name = "NAME=VALUE")]
+    headers: Vec<Header>,
+    /// It died again after this redrive
+    #[arg(long, value_name = "ID")]
+    after_redrive: Option<i64>,
     /// It died at or after this: RFC 3339, a date in UTC, or an age like 2h
     #[arg(long, value_name = "TIME")]
     since: Option<TimeBound>,
@@ -77,9 +100,9 @@ pub struct FilterArgs {
 }
 
 impl FilterArgs {
-    pub fn select(self, id: Option<i64>) -> Filter {
+    pub fn select(self) -> Filter {
         let FilterArgs { origin, group, cause, exception, reason, business_id, key, .. } = self;
-        let FilterArgs { since, until, state, up_to, .. } = self;
+        let FilterArgs { since, until, state, up_to, headers, after_redrive, .. } = self;
         Filter {
             origin,
             group,
@@ -92,8 +115,9 @@ impl FilterArgs {
             until,
             state,
             up_to,
-            id,
-            before: None,
+            headers,
+            after_redrive,
+            ..Filter::default()
         }
     }
 }

@@ -100,6 +100,7 @@ impl Config {
                 if self.archive.named { self.archive.database.to_string() } else { "none".into() },
             ),
             ("dead_letters.keep_resolved", whole_units(self.archive.keep_resolved)),
+            ("schema_registry.url", self.schema_registry.as_ref().map_or("none".into(), |it| it.url.clone())),
         ]
     }
 }

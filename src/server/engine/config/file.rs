@@ -11,6 +11,7 @@ use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::names::PLACEHOLDER;
 use super::policy_file::{PolicyReader, PolicySection};
+use super::registry::RegistrySection;
 use super::subscription_file::{SubscriptionReader, SubscriptionSection};
 use super::text::{DAY, FileText, LONG_TIME, Number, Text};
 use super::topics::TopicsSection;
@@ -48,6 +49,7 @@ struct File {
     dead_letters: DeadLettersSection,
     #[serde(default)]
     http: HttpSection,
+    schema_registry: Option<RegistrySection>,
     #[serde(default)]
     policy: Vec<PolicySection>,
     #[serde(default)]
@@ -111,6 +113,7 @@ impl Config {
             dead_letter_retention: retention.transpose()?,
             archive: file_text
                 .archive(file.dead_letters.archive.as_ref(), file.dead_letters.keep_resolved.as_ref())?,
+            schema_registry: file.schema_registry.map_or(Ok(None), |section| file_text.registry(&section))?,
             listen: file_text.listen(file.http.listen.as_ref())?,
             token: file.http.token.as_ref().map(|text| file_text.token(text)).transpose()?,
             table,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::subscription::Subscriptions;
 use super::topics::TopicDefaults;
-use super::{ArchiveConfig, Forbidden, Names, Origins, Policies, Property, Secret, Table};
+use super::{ArchiveConfig, Forbidden, Names, Origins, Policies, Property, SchemaRegistry, Secret, Table};
 use crate::kafka::state::SESSION_TIMEOUT;
 use crate::server::engine::catalog::Catalog;
 
@@ -28,6 +28,7 @@ pub struct Config {
     /// Unless set: that of `topics.settings`, or 7 days.
     pub dead_letter_retention: Option<Duration>,
     pub archive: ArchiveConfig,
+    pub schema_registry: Option<SchemaRegistry>,
     pub listen: SocketAddr,
     /// What the console asks for.
     pub token: Option<Secret>,

@@ -49,6 +49,7 @@ impl Leaving {
             let mut routed = admit(&records.remove(place), entry, config, catalog, now);
             let detail = format!("{} refused it when its hold ended.", config.entry_topic());
             routed.dead_letter(Cause::Undeliverable, &detail, now);
+            routed.name_prefix(&config.names.prefix);
             routed.record
         });
         (records, letter)

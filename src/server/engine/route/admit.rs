@@ -118,9 +118,9 @@ pub fn admit_under(
     let retry_count = request.retry_count + u64::from(counted);
     let mut record = headers.tidy(|name| match name {
         Name::RetryHop | Name::DeadLetterCause | Name::DeadLetterDetail | Name::DeadLetterTime => true,
-        Name::RetriesLeft => true,
+        Name::DeadLetterPrefix | Name::RetriesLeft => true,
         Name::RetryCount => counted || origin.afresh,
-        Name::FirstFailureTime | Name::RetryOrigin => origin.afresh,
+        Name::FirstFailureTime | Name::RetryOrigin | Name::RetryRedrive => origin.afresh,
         Name::ReturnedTo => origin.afresh || returned,
         // These told of its place in the return topic.
         Name::OriginTopic | Name::OriginPartition | Name::OriginOffset | Name::OriginTimestamp => returned,

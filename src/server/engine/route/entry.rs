@@ -44,6 +44,6 @@ pub fn limiter_of(origin: &str) -> usize {
 }
 
 /// The hash by which the Java client picks a key's partition.
-pub(super) fn java_hash(key: &[u8]) -> usize {
+pub fn java_hash(key: &[u8]) -> usize {
     (murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff) as usize
 }

@@ -108,7 +108,8 @@ impl RoutedRecord {
         })
     }
 
-    fn pause(&self, holds: &Holds, now: Time) -> Option<Scope> {
+    /// The pause that holds it, if one does.
+    pub fn pause(&self, holds: &Holds, now: Time) -> Option<Scope> {
         let group = Contract::of(&self.record).group();
         let topics = self.origin.iter().chain(&self.return_to);
         let mut scopes = topics.flat_map(|topic| [None, group.as_deref()].map(|it| Scope::new(topic, it)));

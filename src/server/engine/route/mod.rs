@@ -17,7 +17,7 @@ mod throttles;
 
 pub use admit::{admit, admit_under};
 pub use destinations::{Closed, Destinations, Move, Step};
-pub use entry::{Entry, limiter_of};
+pub use entry::{Entry, java_hash, limiter_of};
 pub use holding::HeldTopic;
 pub use redrive::RedriveOptions;
 pub use routed::{Failure, RoutedRecord};

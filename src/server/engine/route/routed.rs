@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Entry;
-use crate::protocol::headers::{self, Cause, Hold, HopNote, Name, trip};
+use crate::protocol::headers::{self, Cause, Contract, Hold, HopNote, Name, trip};
 use crate::protocol::record::Record;
 use crate::protocol::time::{Time, doubled};
 use crate::server::engine::catalog::Topic;
@@ -60,6 +60,14 @@ impl RoutedRecord {
         self.record.shrink();
         self.cause = Some(cause);
         self.note = HopNote { dead: true, ..HopNote::due_at(now) };
+    }
+
+    /// Says whose dead letter it is, because routers with another prefix may write to the same topic.
+    pub fn name_prefix(&mut self, prefix: &str) {
+        if !Contract::of(&self.record).has(Name::DeadLetterPrefix) {
+            self.record.push_header(Name::DeadLetterPrefix.with(prefix));
+            self.record.shrink();
+        }
     }
 
     /// Makes this a dead letter that only says where the record is. With no origin, it cannot be redriven.

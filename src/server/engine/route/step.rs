@@ -227,6 +227,7 @@ impl RoutedRecord {
                 }
             }
         }
+        self.name_prefix(&config.names.prefix);
         let own = self.origin.as_ref().map(|origin| config.names.dead_letters(origin));
         own.into_iter()
             .chain([config.names.shared_dead_letters()])

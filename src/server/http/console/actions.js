@@ -67,7 +67,7 @@ export async function act(action, filter, letter) {
       started = true;
       const { by, reason, rate, drop_expiry } = values(form);
       const sending = action !== "discard" && { rate: Number(rate), drop_expiry: Boolean(drop_expiry) };
-      // The bounds leave out letters that have arrived, or reached an age, since the preview.
+      // The bounds name the very letters of the preview.
       const body = async () => ({
         filter: { ...filter, ...preview.bounds },
         by,
@@ -94,19 +94,21 @@ export async function act(action, filter, letter) {
 }
 
 /** @type {(action: Action, preview: api.Preview, filter?: api.Filter) => (Element | false)[]} */
-function describe(action, { count: total, entry, exceptions }, filter) {
+function describe(action, { count: total, entry, exceptions, warnings }, filter) {
   const fate =
     action === "discard"
       ? "will be marked as discarded. Nothing is deleted, and you can still redrive later."
       : `will be written to ${entry}, to return to the origin with a fresh set of retries.`;
   const sentence = h("p", {}, h("strong", {}, counted(total, "letter")), ` ${fate}`);
-  if (!filter) return [sentence];
+  const notices = warnings.map((warning) => action !== "discard" && h("p", { class: "notice warn" }, warning));
+  if (!filter) return [sentence, ...notices];
   const top = exceptions.slice(0, TOP);
   const rest = total - sum(top.map((reason) => reason.count));
   /** @type {(number: number, text: string) => Element} */
   const line = (number, text) => h("li", { class: "clip" }, h("strong", {}, count(number)), text);
   return [
     sentence,
+    ...notices,
     h(
       "p",
       { class: "row" },
@@ -183,32 +185,43 @@ async function run(action, body, total, stopper) {
   let progress = { done: 0, left_open: 0, problems: [] };
   /** @param {string} state */
   const report = (state) => {
-    const { done, left_open, problems } = progress;
+    const { done, left_open, problems, skipped = 0, in_doubt = 0 } = progress;
+    const others = Object.entries({ "not sent": left_open, "in doubt": in_doubt, "resolved by someone else": skipped })
+      .filter(([, number]) => number)
+      .map(([what, number]) => `, ${count(number)} ${what}`);
     const outcome = `${count(done)} of ${count(total)} ${action === "discard" ? "discarded" : "redriven"}`;
     fill(
       $("progress"),
-      h("progress", { max: total, value: done + left_open, "aria-label": "Progress" }),
-      h("p", {}, h("strong", {}, state), ` ${outcome}${left_open ? `, ${count(left_open)} not sent` : ""}.`),
+      h("progress", { max: total, value: done + left_open + skipped + in_doubt, "aria-label": "Progress" }),
+      h("p", {}, h("strong", {}, state), ` ${outcome}${others.join("")}.`),
       ...problems.map(({ id, problem }) => h("p", { class: "notice warn" }, `#${id}: ${problem}`)),
     );
   };
   fill($("action-error"));
   show("stop");
   $("stop").focus();
-  $("stop").onclick = () => stopper.abort();
+  let stopping = false;
+  const stop = () => {
+    stopping = true;
+    if (action === "discard") stopper.abort();
+    else if (progress.redrive) api.stopRedrive(progress.redrive).catch((error) => fill($("action-error"), message(error)));
+  };
+  $("stop").onclick = stop;
   dialog.oncancel = (event) => event.preventDefault();
   report("Working…");
   try {
     for await (progress of api.perform(action, await body(), stopper.signal)) {
       report(progress.finished ? "Finished." : "Working…");
+      // Stop was pressed before the redrive had its id.
+      if (stopping && !progress.done) stop();
     }
   } catch (error) {
-    if (stopper.signal.aborted) report("Stopped after the current batch. At least");
+    if (stopping) report("Stopped after the current batch. At least");
     else {
       report("Failed.");
       fill($("action-error"), message(error));
     }
   }
   dialog.oncancel = null;
-  return progress.done > 0 || stopper.signal.aborted;
+  return progress.done > 0 || Boolean(progress.redrive) || stopper.signal.aborted;
 }

@@ -26,11 +26,12 @@ import { $, fill } from "./dom.js";
  *   key: string | null, retry_count: number | null, topic: string, partition: number, offset: number}} Summary
  * @typedef {null | string | {base64: string}} Bytes
  * @typedef {{key: Bytes, value: Bytes, headers: [Bytes, Bytes][]}} KafkaRecord
- * @typedef {{action: string, time: string, by: string, reason: string, sent?: KafkaRecord}} Act
- * @typedef {Summary & {record: KafkaRecord, shown: {form: string, text: string}, history: Act[]}} Letter
- * @typedef {{count: number, bounds: object, entry: string, exceptions: Reason[]}} Preview
+ * @typedef {{action: string, time: string, by: string, reason: string, sent?: KafkaRecord,
+ *   in_doubt?: boolean}} Act
+ * @typedef {Summary & {record: KafkaRecord, shown: {form: string, text: string, schema?: string}, history: Act[]}} Letter
+ * @typedef {{count: number, bounds: object, entry: string, exceptions: Reason[], warnings: string[]}} Preview
  * @typedef {{done: number, left_open: number, problems: {id: number, problem: string}[],
- *   finished?: boolean}} Progress
+ *   skipped?: number, in_doubt?: number, finished?: boolean, redrive?: number | null}} Progress
  * @typedef {{name: string, labels: Record<string, string>, value: number}} Series
  */
 
@@ -98,12 +99,14 @@ export const pause = (pause) => post("pause", pause);
 export const resume = (scope) => post("resume", scope);
 /** @type {(scopeAndNote: Scope) => Promise<unknown>} */
 export const closeBreaker = (scopeAndNote) => post("close-breaker", scopeAndNote);
+/** @type {(id: number) => Promise<Progress>} */
+export const stopRedrive = (id) => post(`redrives/${id}/stop`, {});
 
 /**
  * Redrives or discards, and yields the progress until it has finished.
  * @param {"redrive" | "discard"} action
  * @param {object} body
- * @param {AbortSignal} signal Stops the work after the current batch.
+ * @param {AbortSignal} signal Stops a discard after the current batch. A redrive goes on without the page.
  * @returns {AsyncGenerator<Progress>}
  */
 export async function* perform(action, body, signal) {

@@ -8,7 +8,7 @@ import { $, badge, button, counted, empty, fill, h, message, terms } from "./dom
 
 const dialog = $("detail", HTMLDialogElement);
 /** @type {Record<string, string>} */
-const TONES = { open: "warn", redriven: "good" };
+const TONES = { open: "warn", in_doubt: "warn", redriven: "good" };
 /** @type {Record<string, string>} */
 const DONE = { redrive: "Redriven", repair: "Repaired and redriven", discard: "Discarded" };
 /** The headers that have a place of their own. */
@@ -17,7 +17,7 @@ const APART = ["dead_letter_detail", "failure_reason", "failure_trace"];
 let shown = 0;
 
 /** @param {string} state */
-export const stateBadge = (state) => badge(state, TONES[state]);
+export const stateBadge = (state) => badge(state.replace("_", " "), TONES[state]);
 
 /**
  * @param {number} id
@@ -42,7 +42,7 @@ export async function showDetail(id, changed) {
     fill($("detail-body"), ...describe(letter));
     fill(
       $("detail-actions"),
-      letter.state === "open" && button("Discard…", start("discard"), { class: "danger" }),
+      ["open", "in_doubt"].includes(letter.state) && button("Discard…", start("discard"), { class: "danger" }),
       letter.state !== "redriven" && button("Repair…", start("repair")),
       letter.state !== "redriven" && button("Redrive…", start("redrive"), { class: "primary" }),
     );
@@ -70,7 +70,7 @@ function describe({ record, shown, history, ...letter }) {
     h("dl", { class: "facts" }, ...facts),
     history.length > 0 && part("History", h("ol", { class: "history" }, ...history.map(historyItem))),
     reason ? part("Reason", block(bytes(reason[1]))) : letter.reason && part("Reason", block(letter.reason)),
-    part("Value", shown.form === "null" ? block(bytes(null)) : block(shown.text, shown.form), shown.form),
+    part("Value", shown.form === "null" ? block(bytes(null)) : block(shown.text, shown.form), shown.schema ?? shown.form),
     trace && part("Trace", block(bytes(trace[1]))),
     others.length > 0 && part("Headers", headers(others)),
   ];
@@ -99,11 +99,12 @@ function bytes(value) {
 }
 
 /** @param {api.Act} act */
-const historyItem = ({ action, by, time, reason, sent }) =>
+const historyItem = ({ action, by, time, reason, sent, in_doubt }) =>
   h(
     "li",
     {},
     h("p", {}, h("strong", {}, DONE[action] ?? action), " by ", h("bdi", {}, by), ": ", h("bdi", {}, reason)),
+    in_doubt && h("p", { class: "notice warn" }, "It is not known whether Kafka took the record."),
     h("time", { class: "hint" }, time),
     sent &&
       h("details", {}, h("summary", {}, "What was sent"), block(bytes(sent.value)), headers(sent.headers)),

@@ -132,7 +132,7 @@ async function search() {
   fill($("page"), `Page ${pages.length + 1}, newest first`);
   offer("newer", before, () => turnTo(pages.slice(0, -1)));
   offer("older", next, () => next && next !== pages.at(-1) && turnTo([...pages, next]));
-  const open = filter.state === "open";
+  const open = ["open", "in_doubt"].includes(filter.state);
   offer("redrive-all", total && (open || filter.state === "discarded"), () =>
     act("redrive", filter).then(changed),
   );

@@ -1,32 +1,39 @@
 //! Opening the archive, and reading it in pages of bounded size.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 use sea_query::Order::{Asc, Desc};
-use sea_query::{Condition, Expr, ExprTrait};
+use sea_query::{Condition, ExprTrait};
 use serde::Serialize;
 use sqlx::Row;
 
 use super::connection::{MAX_CONNECTIONS, Pool};
 use super::db::{BATCH, BATCH_BYTES, Db, col, select, text};
-use super::{DeadLetter, Filter, Search, schema};
+use super::letter::Event;
+use super::{DeadLetter, Filter, schema};
 use crate::kafka::lock;
 use crate::protocol::record::Record;
 use crate::protocol::time::Time;
 use crate::server::engine::config::{Config, Database};
+use crate::server::ops::readable;
+use crate::server::ops::schemas::Schemas;
 
 /// Combinations of exception, origin and cause beyond these are only counted.
 const MAX_GROUPS: usize = 10_000;
 
 pub struct Archive {
     pub(super) db: Db,
+    pub schemas: Arc<Schemas>,
+    pub(super) has_registry: bool,
 }
 
 #[derive(Clone, Copy)]
 pub enum Order {
+    /// By id.
     OldestFirst,
+    /// By the time of death.
     NewestFirst,
 }
 
@@ -52,20 +59,15 @@ pub struct Cursor {
     conditions: Condition,
     order: Order,
     left: usize,
-    last: Option<i64>,
+    /// The time of death and the id of the last letter in `ahead`.
+    last: Option<(i64, i64)>,
     /// The ids and sizes of the letters that come next.
     ahead: VecDeque<(i64, usize)>,
 }
 
 impl Cursor {
-    fn new(conditions: Condition, order: Order, limit: usize) -> Cursor {
+    pub(super) fn new(conditions: Condition, order: Order, limit: usize) -> Cursor {
         Cursor { conditions, order, left: limit, last: None, ahead: VecDeque::new() }
-    }
-}
-
-impl Filter {
-    pub fn cursor(&self, order: Order, limit: usize) -> Cursor {
-        Cursor::new(self.conditions(), order, limit)
     }
 }
 
@@ -103,26 +105,40 @@ impl Archive {
             let pool = pool.map_or_else(open, Ok)?;
             let mut db = Db::take(&pool)?;
             schema::check(&mut db, prefix)?;
-            anyhow::Ok((pool, Archive { db }))
+            let (schemas, has_registry) =
+                (readable::schemas(config).into(), config.schema_registry.is_some());
+            anyhow::Ok((pool, Archive { db, schemas, has_registry }))
         };
         connect().with_context(|| format!("cannot open the archive, {database}"))
     }
 
     pub fn letter(&mut self, id: i64) -> anyhow::Result<DeadLetter> {
-        self.load(&[id])?.pop().with_context(|| format!("the archive has no dead letter {id}"))
+        self.db.load(&[id])?.pop().with_context(|| format!("the archive has no dead letter {id}"))
+    }
+
+    pub fn cursor(&mut self, filter: &Filter, order: Order, limit: usize) -> anyhow::Result<Cursor> {
+        Ok(Cursor::new(self.conditions(filter)?, order, limit))
     }
 
     /// The next letters, or `None` at the end.
     pub fn next(&mut self, cursor: &mut Cursor) -> anyhow::Result<Option<Vec<DeadLetter>>> {
         if cursor.ahead.is_empty() && cursor.left > 0 {
-            let (beyond, order) = match cursor.order {
-                Order::OldestFirst => (col("id").gt(cursor.last.unwrap_or(0)), Asc),
-                Order::NewestFirst => (col("id").lt(cursor.last.unwrap_or(i64::MAX)), Desc),
+            let (wanted, mut query) =
+                (cursor.left.min(BATCH), select("dead_letters", ["id", "size", "died_at"]));
+            let beyond = cursor.last.map(|(died, id)| match cursor.order {
+                Order::OldestFirst => col("id").gt(id),
+                Order::NewestFirst => {
+                    col("died_at").lte(died).and(col("died_at").lt(died).or(col("id").lt(id)))
+                }
+            });
+            match cursor.order {
+                Order::OldestFirst => query.order_by("id", Asc),
+                Order::NewestFirst => query.order_by("died_at", Desc).order_by("id", Desc),
             };
-            let (wanted, mut query) = (cursor.left.min(BATCH), select("dead_letters", ["id", "size"]));
-            query.and_where(beyond).cond_where(cursor.conditions.clone());
-            for row in self.db.rows(query.order_by("id", order).limit(wanted as u64))? {
+            query.and_where_option(beyond).cond_where(cursor.conditions.clone());
+            for row in self.db.rows(query.limit(wanted as u64))? {
                 cursor.ahead.push_back((row.try_get(0)?, row.try_get::<i64, _>(1)? as usize));
+                cursor.last = Some((row.try_get(2)?, row.try_get(0)?));
             }
             cursor.left = if cursor.ahead.len() < wanted { 0 } else { cursor.left - wanted };
         }
@@ -133,13 +149,7 @@ impl Archive {
             ids.push(id);
             bytes += size;
         }
-        let Some(&last) = ids.last() else { return Ok(None) };
-        cursor.last = Some(last);
-        let mut letters = self.load(&ids)?;
-        if let Order::NewestFirst = cursor.order {
-            letters.reverse();
-        }
-        Ok(Some(letters))
+        (!ids.is_empty()).then(|| self.db.load(&ids)).transpose()
     }
 
     /// What `view` makes of the newest letters, and the id of the last one if more follow.
@@ -149,7 +159,7 @@ impl Archive {
         limit: usize,
         view: impl Fn(&DeadLetter) -> T,
     ) -> anyhow::Result<(Vec<T>, Option<i64>)> {
-        let (mut cursor, mut page) = (filter.cursor(Order::NewestFirst, limit + 1), Vec::new());
+        let (mut cursor, mut page) = (self.cursor(filter, Order::NewestFirst, limit + 1)?, Vec::new());
         while let Some(letters) = self.next(&mut cursor)? {
             page.extend(letters.iter().map(|letter| (letter.id, view(letter))));
         }
@@ -159,26 +169,14 @@ impl Archive {
         Ok((page.into_iter().map(|(_, view)| view).collect(), last))
     }
 
-    /// Shows `found` the letters that match, newest first, for as long as it asks for more.
-    pub fn find(
-        &mut self,
-        search: &Search,
-        mut found: impl FnMut(&DeadLetter) -> bool,
-    ) -> anyhow::Result<()> {
-        let mut cursor = Cursor::new(search.conditions(), Order::NewestFirst, usize::MAX);
-        while let Some(letters) = self.next(&mut cursor)?
-            && letters.iter().filter(|letter| search.matches(&letter.record)).all(&mut found)
-        {}
-        Ok(())
-    }
-
     pub fn stats(&mut self, filter: &Filter) -> anyhow::Result<Stats> {
         let (group, count) = (["exception", "origin", "cause"], || col("id").count());
+        let conditions = self.conditions(filter)?;
         let mut groups = select("dead_letters", group);
-        groups.exprs([count(), col("died_at").min(), col("died_at").max()]).cond_where(filter.conditions());
+        groups.exprs([count(), col("died_at").min(), col("died_at").max()]).cond_where(conditions.clone());
         groups.group_by_columns(group).order_by_expr(count(), Desc).order_by("origin", Asc);
         let groups = self.db.rows(groups.order_by("cause", Asc).limit(MAX_GROUPS as u64))?;
-        let all = select("dead_letters", []).expr(count()).cond_where(filter.conditions()).take();
+        let all = select("dead_letters", []).expr(count()).cond_where(conditions).take();
         let mut lines = BTreeMap::new();
         for row in &groups {
             let (exception, first, last) = (text(row, 0)?, Time(row.try_get(4)?), Time(row.try_get(5)?));
@@ -201,39 +199,47 @@ impl Archive {
         };
         Ok(Stats { total, exceptions })
     }
-
-    /// In the order of their ids. One that has just been cleared is left out.
-    fn load(&mut self, ids: &[i64]) -> anyhow::Result<Vec<DeadLetter>> {
-        let mut letters = BTreeMap::new();
-        let wanted = |table| Expr::col((table, "id")).is_in(ids.iter().copied());
-        let mut query = select("dead_letters", ["topic", "log_partition", "log_offset", "died_at", "record"]);
-        query.column(("records", "id")).from("records").and_where(wanted("dead_letters"));
-        query.and_where(Expr::col(("records", "id")).equals(("dead_letters", "id")));
-        for row in self.db.rows(&query)? {
-            let id = row.try_get(5)?;
-            let letter = DeadLetter {
-                id,
-                topic: text(&row, 0)?,
-                partition: row.try_get(1)?,
-                offset: row.try_get(2)?,
-                time: Time(row.try_get(3)?),
-                record: Record::from_bytes(row.try_get(4)?)
-                    .with_context(|| format!("dead letter {id} is damaged in the archive"))?,
-                history: Vec::new(),
-            };
-            letters.insert(id, letter);
-        }
-        let mut events = select("history", ["id", "event"]);
-        for row in self.db.rows(events.and_where(wanted("history")).order_by("step", Asc))? {
-            if let Some(letter) = letters.get_mut(&row.try_get(0)?) {
-                letter.history.push(serde_json::from_slice(&row.try_get::<Vec<u8>, _>(1)?)?);
-            }
-        }
-        Ok(letters.into_values().collect())
-    }
 }
 
 impl Db {
+    /// In the order given. One that has just been cleared is left out.
+    pub(super) fn load(&mut self, ids: &[i64]) -> anyhow::Result<Vec<DeadLetter>> {
+        let (mut records, mut histories, mut letters) =
+            (self.records(ids)?, self.histories(ids)?, BTreeMap::new());
+        let mut query = select("dead_letters", ["id", "topic", "log_partition", "log_offset", "died_at"]);
+        for row in self.rows(query.and_where(col("id").is_in(ids.iter().copied())))? {
+            let id = row.try_get(0)?;
+            let Some(record) = records.remove(&id) else { continue };
+            let letter = DeadLetter {
+                id,
+                topic: text(&row, 1)?,
+                partition: row.try_get(2)?,
+                offset: row.try_get(3)?,
+                time: Time(row.try_get(4)?),
+                record: record.with_context(|| format!("dead letter {id} is damaged in the archive"))?,
+                history: histories.remove(&id).unwrap_or_default(),
+            };
+            letters.insert(id, letter);
+        }
+        Ok(ids.iter().filter_map(|id| letters.remove(id)).collect())
+    }
+
+    /// `None` for one that is damaged.
+    pub(super) fn records(&mut self, ids: &[i64]) -> anyhow::Result<BTreeMap<i64, Option<Record>>> {
+        let rows =
+            self.rows(select("records", ["id", "record"]).and_where(col("id").is_in(ids.iter().copied())))?;
+        rows.iter().map(|row| Ok((row.try_get(0)?, Record::from_bytes(row.try_get(1)?)))).collect()
+    }
+
+    pub(super) fn histories(&mut self, ids: &[i64]) -> anyhow::Result<BTreeMap<i64, Vec<Event>>> {
+        let (mut histories, mut events) = (BTreeMap::<_, Vec<_>>::new(), select("history", ["id", "event"]));
+        for row in self.rows(events.and_where(col("id").is_in(ids.iter().copied())).order_by("step", Asc))? {
+            let event = serde_json::from_slice(&row.try_get::<Vec<u8>, _>(1)?)?;
+            histories.entry(row.try_get(0)?).or_default().push(event);
+        }
+        Ok(histories)
+    }
+
     pub(super) fn next_id(&mut self) -> anyhow::Result<i64> {
         self.numbers(&select("archive", ["next_id"]))?.pop().context("the table `archive` is empty")
     }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use sea_query::{ExprTrait, Query};
+use sea_query::ExprTrait;
 use sqlx::Row;
 use tracing::warn;
 
@@ -70,11 +70,13 @@ impl<'a> Archiver<'a> {
             if logs.len() < topic.partitions.len() {
                 troubles.push(format!("a partition of {} has no leader", topic.name));
             }
-            if let Err(error) = self.copy(topic, logs, &positions, archive) {
+            if let Err(error) = self.copy(topic, logs, &positions, &config.names.prefix, archive) {
                 troubles.push(error.downcast::<kafka::Error>()?.to_string());
             }
         }
-        archive.clear(clock::wall() - config.archive.keep_resolved)?;
+        let long_ago = clock::wall() - config.archive.keep_resolved;
+        archive.clear(long_ago)?;
+        archive.clear_selections(long_ago)?;
         if !troubles.is_empty() {
             bail!("{}", troubles.join("; "));
         }
@@ -97,6 +99,7 @@ impl<'a> Archiver<'a> {
         topic: &Topic,
         logs: Vec<(usize, Range<i64>)>,
         positions: &Positions,
+        prefix: &str,
         archive: &mut Archive,
     ) -> anyhow::Result<()> {
         let (mut unread, mut reached, mut missed) = (BTreeMap::new(), BTreeMap::new(), 0);
@@ -133,7 +136,9 @@ impl<'a> Archiver<'a> {
                     }
                     Read::Record(partition, fetched) => {
                         reached.insert(partition, fetched.offset + 1);
-                        if batch.push(letter(topic, partition, fetched)) {
+                        let owner = Contract::of(&fetched.record).bytes(Name::DeadLetterPrefix);
+                        let is_ours = owner.is_none_or(|owner| owner == prefix.as_bytes());
+                        if is_ours && batch.push(letter(topic, partition, fetched)) {
                             store(take(&mut batch), take(&mut reached))?;
                         }
                     }
@@ -184,7 +189,7 @@ impl Archive {
         let stored = self.db.exclusively(|db| {
             let partitions = col("log_partition").is_in(reached.keys().map(|&partition| partition as i64));
             let old = col("topic").eq(&topic.name).and(partitions);
-            db.rows(Query::delete().from_table("positions").and_where(old))?;
+            db.delete("positions", old)?;
             let new = reached.iter().map(|(&partition, &offset)| {
                 [
                     ("topic", (&topic.name).into()),

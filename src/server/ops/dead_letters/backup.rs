@@ -8,11 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::letter::Event;
 use super::record_json::RecordJson;
 use super::storing::{Batch, Stored};
-use super::{Archive, DeadLetter, Filter, Order, inert_json};
+use super::{Archive, DeadLetter, Filter, Order};
 use crate::protocol::headers::value::is_topic_name;
 use crate::protocol::time::Time;
+use crate::server::ops::readable::inert_json;
 
 const VERSION: u32 = 1;
+/// A letter that stays in doubt can be sent again.
+const MAX_REDRIVES: usize = 100;
 const MAX_LINE: u64 = 256 << 20;
 /// What every reader of JSON holds exactly.
 const MAX_ID: i64 = 1 << 52;
@@ -54,7 +57,11 @@ impl DeadLetter {
             serde_json::from_slice(bytes).map_err(explain)?;
         ensure!((1..=MAX_ID).contains(&id), "its id is not between 1 and {MAX_ID}");
         ensure!(is_topic_name(&topic), "its topic is not a topic name");
-        ensure!(history.len() <= 2, "its history has more than a discard and a redrive");
+        let redrives = history.iter().filter(|event| event.archive.is_some()).count();
+        ensure!(
+            history.len() <= 2 * redrives.min(MAX_REDRIVES) + 2,
+            "its history is longer than a letter's can be"
+        );
         history.iter().try_for_each(|event| event.note.check())?;
         Ok(DeadLetter {
             id,
@@ -70,7 +77,7 @@ impl DeadLetter {
 
 /// Returns how many it wrote.
 pub fn export(archive: &mut Archive, filter: &Filter, to: &mut dyn Write) -> anyhow::Result<u64> {
-    let (mut cursor, mut count) = (filter.cursor(Order::OldestFirst, usize::MAX), 0);
+    let (mut cursor, mut count) = (archive.cursor(filter, Order::OldestFirst, usize::MAX)?, 0);
     while let Some(letters) = archive.next(&mut cursor)? {
         to.write_all(letters.iter().map(|letter| letter.to_line() + "\n").collect::<String>().as_bytes())?;
         count += letters.len() as u64;

@@ -65,6 +65,10 @@ impl Db {
         self.rows(Query::insert().into_table(table).columns(columns).values_from_panic(values)).map(drop)
     }
 
+    pub fn delete(&mut self, table: &'static str, which: Expr) -> anyhow::Result<()> {
+        self.rows(Query::delete().from_table(table).and_where(which)).map(drop)
+    }
+
     /// A transaction that has the archive's one write lock, so that it need not think of any other.
     pub fn exclusively<T>(&mut self, work: impl FnOnce(&mut Db) -> anyhow::Result<T>) -> anyhow::Result<T> {
         self.transaction(|db| db.take_write_lock().and_then(|()| work(db)))
@@ -111,6 +115,11 @@ pub fn select<const N: usize>(table: &'static str, columns: [&'static str; N]) -
 
 pub fn col(name: &'static str) -> Expr {
     Expr::col(name)
+}
+
+/// In a statement on `dead_letters`: the length of the letter's history.
+pub fn steps() -> Expr {
+    Expr::cust("(SELECT COUNT(*) FROM history WHERE history.id = dead_letters.id)")
 }
 
 pub fn text(row: &AnyRow, column: usize) -> anyhow::Result<String> {

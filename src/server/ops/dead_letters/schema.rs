@@ -16,7 +16,7 @@ use crate::server::engine::config::Database;
 type Migration = fn(&mut Db) -> anyhow::Result<()>;
 
 /// MySQL cannot roll one back, so each must be safe to repeat after it was cut short.
-const MIGRATIONS: [Migration; 2] = [make_tables, regroup];
+const MIGRATIONS: [Migration; 3] = [make_tables, regroup, add_redrives];
 const TABLES: [&str; 5] = ["archive", "positions", "dead_letters", "records", "history"];
 const POSTGRES_INSTR: &str = "DO $$ BEGIN \
     CREATE FUNCTION instr(bytea, bytea) RETURNS integer AS 'SELECT position($2 IN $1)' LANGUAGE sql IMMUTABLE; \
@@ -24,6 +24,8 @@ const POSTGRES_INSTR: &str = "DO $$ BEGIN \
 const POSTGRES_LOCK: &str = "DO $$ BEGIN PERFORM pg_advisory_xact_lock(hashtext('retry-router')); END $$";
 const MYSQL_LOCK: &str =
     "SELECT 1 FROM DUAL WHERE GET_LOCK(LEFT(CONCAT_WS(':', 'retry-router', DATABASE()), 64), 60)";
+const MYSQL_INDEX: &str = "SELECT 1 FROM information_schema.statistics \
+    WHERE table_schema = DATABASE() AND table_name = 'dead_letters' AND index_name = 'retry_died_at'";
 /// What follows the prefix from version 2 on. The first release prints it after "it belongs to the prefix".
 const VERSION_MARK: (&str, &str) =
     (", and its schema has version ", ", which needs a later release of retry-router");
@@ -73,13 +75,30 @@ fn apply(db: &mut Db, prefix: &str, migrations: &[Migration]) -> anyhow::Result<
 }
 
 fn make_tables(db: &mut Db) -> anyhow::Result<()> {
-    let (id, short, long, more) = match db.dialect() {
-        Dialect::Sqlite => ("INTEGER", "BLOB", "BLOB", ""),
-        Dialect::Postgres => ("BIGINT", "BYTEA", "BYTEA", POSTGRES_INSTR),
-        Dialect::Mysql => ("BIGINT", "VARBINARY(255)", "LONGBLOB", ""),
+    let more = if db.dialect() == Dialect::Postgres { POSTGRES_INSTR } else { "" };
+    db.run(&(with_types(include_str!("migrations/1.sql"), db.dialect()) + more)).map(drop)
+}
+
+fn add_redrives(db: &mut Db) -> anyhow::Result<()> {
+    db.run(&with_types(include_str!("migrations/3.sql"), db.dialect()))?;
+    if db.dialect() != Dialect::Mysql || db.run(MYSQL_INDEX)?.is_empty() {
+        db.run("CREATE INDEX retry_died_at ON dead_letters (died_at, id)")?;
+    }
+    db.run("DELETE FROM retry_archive")?;
+    let id = format!("{:016x}", fastrand::u64(..));
+    db.insert(
+        "retry_archive",
+        [[("one", 1_i64.into()), ("archive_id", id.into()), ("next_redrive", 1_i64.into())]],
+    )
+}
+
+fn with_types(sql: &str, dialect: Dialect) -> String {
+    let (id, short, long) = match dialect {
+        Dialect::Sqlite => ("INTEGER", "BLOB", "BLOB"),
+        Dialect::Postgres => ("BIGINT", "BYTEA", "BYTEA"),
+        Dialect::Mysql => ("BIGINT", "VARBINARY(255)", "LONGBLOB"),
     };
-    let sql = include_str!("migrations/1.sql");
-    db.run(&(sql.replace("{id}", id).replace("{short}", short).replace("{long}", long) + more)).map(drop)
+    sql.replace("{id}", id).replace("{short}", short).replace("{long}", long)
 }
 
 /// Whether the archive's first table is there. If it is not, no other may have one of its names.
@@ -142,7 +161,7 @@ mod tests {
         for _ in 0..2 {
             apply(&mut db, "retry", &[&MIGRATIONS[..], &[later]].concat()).unwrap();
         }
-        let refusal = "its schema has version 3, which needs a later release of retry-router";
+        let refusal = "its schema has version 4, which needs a later release of retry-router";
         assert_eq!(stored(&mut db), format!("retry, and {refusal}"));
         assert_eq!(check(&mut db, "retry").unwrap_err().to_string(), refusal);
     }

@@ -6,7 +6,7 @@ use sea_query::{Expr, ExprTrait, Query};
 use serde::Serialize;
 use sqlx::Row;
 
-use super::db::{BATCH, BATCH_BYTES, Db, col, select, short};
+use super::db::{BATCH, BATCH_BYTES, Db, col, select, short, steps};
 use super::letter::Event;
 use super::{Archive, DeadLetter, Summary};
 use crate::protocol::headers::{Contract, Name};
@@ -84,6 +84,7 @@ impl Db {
             self.insert("dead_letters", added.iter().map(|&(id, digest, letter)| row(id, digest, letter)))?;
             let records = added.iter().map(|&(id, _, letter)| (id, letter.record.as_bytes()));
             self.insert("records", records.map(|(id, bytes)| [("id", id.into()), ("record", bytes.into())]))?;
+            self.link(added.iter().map(|&(id, _, letter)| (id, letter)))?;
             self.record(&events)?;
             self.rows(Query::update().table("archive").value("next_id", next_id))?;
         }
@@ -91,20 +92,27 @@ impl Db {
     }
 
     /// Adds events, each with its letter's id and its place in that letter's history.
-    pub(super) fn record(&mut self, events: &[(i64, usize, &Event)]) -> anyhow::Result<()> {
+    pub(super) fn add_events(&mut self, events: &[(i64, usize, &Event)]) -> anyhow::Result<()> {
         let rows = events.iter().map(|&(id, step, event)| {
             let json = serde_json::to_vec(event).expect("it is text and numbers");
             [("id", id.into()), ("step", (step as i64).into()), ("event", json.into())]
         });
-        self.insert("history", rows)?;
-        for run in events.chunk_by(|(.., a), (.., b)| (a.action, a.time) == (b.action, b.time)) {
-            let (.., event) = run[0];
-            let values =
-                [("state", (event.action.leads_to() as i64).into()), ("resolved_at", event.time.0.into())];
-            let ids = col("id").is_in(run.iter().map(|&(id, ..)| id));
-            self.rows(Query::update().table("dead_letters").values(values).and_where(ids))?;
+        self.insert("history", rows)
+    }
+
+    /// The same, and gives each letter the state that they lead to.
+    pub(super) fn record(&mut self, events: &[(i64, usize, &Event)]) -> anyhow::Result<()> {
+        self.add_events(events)?;
+        for run in events.chunk_by(|(.., a), (.., b)| (a.leads_to(), a.time) == (b.leads_to(), b.time)) {
+            let ((.., event), ids) = (run[0], col("id").is_in(run.iter().map(|&(id, ..)| id)));
+            self.set_state(ids, event.leads_to() as i64, event.resolved_at())?;
         }
         Ok(())
+    }
+
+    pub(super) fn set_state(&mut self, which: Expr, state: i64, resolved_at: Time) -> anyhow::Result<()> {
+        let values = [("state", state.into()), ("resolved_at", resolved_at.0.into())];
+        self.rows(Query::update().table("dead_letters").values(values).and_where(which)).map(drop)
     }
 
     /// The id of each letter that is stored already, and the length of its history.
@@ -119,7 +127,7 @@ impl Db {
         let mut known = HashMap::new();
         for ((topic, partition), offsets) in logs {
             let mut query = select("dead_letters", ["log_offset", "digest", "id"]);
-            query.expr(Expr::cust("(SELECT COUNT(*) FROM history WHERE history.id = dead_letters.id)"));
+            query.expr(steps());
             query.and_where(col("topic").eq(topic)).and_where(col("log_partition").eq(partition));
             for row in self.rows(query.and_where(col("log_offset").is_in(offsets)))? {
                 let found = (row.try_get(2)?, row.try_get::<i64, _>(3)? as usize);
@@ -173,8 +181,8 @@ impl Archive {
         while !self.db.rows(&old)?.is_empty() {
             self.db.exclusively(|db| {
                 let ids = db.numbers(&old)?;
-                for table in ["dead_letters", "records", "history"].into_iter().filter(|_| !ids.is_empty()) {
-                    db.rows(Query::delete().from_table(table).and_where(col("id").is_in(ids.clone())))?;
+                for table in ["dead_letters", "records", "history", "retry_links"] {
+                    db.delete(table, col("id").is_in(ids.clone()))?;
                 }
                 Ok(())
             })?;

@@ -124,5 +124,12 @@ pub fn acls(config: &Config) -> Vec<Acl> {
     }
     allow("dlq", "topic", &Pattern::Literal(config.names.shared_dead_letters()), &["Read"]);
     allow("dlq", "topic", &entry, &["Write"]);
+    // Optional: to keep a second archive from sending, to settle doubts and count retries, and to check a repair.
+    allow("dlq", "topic", &pauses, &["Write"]);
+    allow("dlq", "topic", &own, &["Read"]);
+    allow("dlq", "group", &own, &["Describe"]);
+    for (origin, ..) in &origins {
+        allow("dlq", "topic", origin, &["Describe"]);
+    }
     acls
 }

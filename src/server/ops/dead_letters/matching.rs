@@ -1,0 +1,131 @@
+//! The SQL that selects the letters of a filter or a search.
+
+use anyhow::ensure;
+use sea_query::{Condition, Expr, ExprTrait, Func, Order, SelectStatement};
+use sqlx::Row;
+
+use super::archive::{Cursor, Order::*};
+use super::db::{BATCH, col, select, short};
+use super::links::after_redrive;
+use super::{Archive, DeadLetter, Filter, States, TimeBound};
+use crate::protocol::record::Record;
+use crate::server::ops::search::{Header, KeyText, Search};
+
+/// A statement can name only so many.
+const MAX_LISTED: usize = 10_000;
+
+impl Archive {
+    pub(super) fn conditions(&mut self, filter: &Filter) -> anyhow::Result<Condition> {
+        ensure!(filter.ids.len() <= MAX_LISTED, "more than {MAX_LISTED} ids are given, which is the limit");
+        let equal = |name, text: &Option<String>| Some(col(name).eq(short(text.as_ref()?.trim().as_bytes())));
+        let among = |table, which| col("id").in_subquery(ids(table, which));
+        let conditions = [
+            filter.state.unwrap_or(States::Open).one().map(|state| col("state").eq(state as i64)),
+            equal("origin", &filter.origin),
+            equal("origin_group", &filter.group),
+            equal("cause", &filter.cause),
+            equal("exception", &filter.exception),
+            equal("business_id", &filter.business_id),
+            filter.key.as_ref().map(|key| self.has_key(&KeyText::new(key))).transpose()?,
+            filter.since.map(|TimeBound(time)| col("died_at").gte(time.0)),
+            filter.until.map(|TimeBound(time)| col("died_at").lt(time.0)),
+            filter.up_to.map(|id| col("id").lte(id)),
+            filter.before.map(died_before),
+            filter.id.map(|id| col("id").eq(id)),
+            (!filter.ids.is_empty()).then(|| col("id").is_in(filter.ids.iter().copied())),
+            filter.preview.map(|selection| among("retry_selected", col("selection").eq(selection))),
+            filter.after_redrive.map(|redrive| among("retry_links", after_redrive(redrive))),
+            filter.reason.as_ref().map(|text| contains("lowercase_reason", text.to_lowercase().as_bytes())),
+        ];
+        let all = conditions.into_iter().fold(Condition::all(), Condition::add_option);
+        if filter.headers.is_empty() {
+            return Ok(all);
+        }
+        let all =
+            filter.headers.iter().fold(all, |all, Header(name, value)| all.add(may_have_header(name, value)));
+        let (mut cursor, mut false_hits) = (Cursor::new(all.clone(), OldestFirst, usize::MAX), Vec::new());
+        while let Some(letters) = self.next(&mut cursor)? {
+            let lacks =
+                |letter: &&DeadLetter| !filter.headers.iter().all(|header| header.is_in(&letter.record));
+            false_hits.extend(letters.iter().filter(lacks).map(|letter| letter.id));
+            ensure!(
+                false_hits.len() <= MAX_LISTED,
+                "more than {MAX_LISTED} letters have that name and value outside a header; add another filter"
+            );
+        }
+        Ok(all.add(col("id").is_not_in(false_hits)))
+    }
+
+    /// Shows `found` the letters that match, newest first, for as long as it asks for more.
+    pub fn find(
+        &mut self,
+        search: &Search,
+        mut found: impl FnMut(&DeadLetter) -> bool,
+    ) -> anyhow::Result<()> {
+        let has_id = |text: &str| col("business_id").eq(short(text.trim().as_bytes()));
+        // They let through a little more than matches.
+        let conditions = [
+            search
+                .either
+                .as_ref()
+                .map(|it| self.has_key(it).map(|key| key.or(has_id(&it.text))))
+                .transpose()?,
+            search.key.as_ref().map(|key| self.has_key(key)).transpose()?,
+            search.business_id.as_deref().map(has_id),
+            search
+                .timer
+                .as_ref()
+                .map(|id| col("id").in_subquery(ids("records", contains("record", id.trim().as_bytes())))),
+        ];
+        let all = conditions.into_iter().fold(Condition::all(), Condition::add_option);
+        let all =
+            search.headers.iter().fold(all, |all, Header(name, value)| all.add(may_have_header(name, value)));
+        let (mut cursor, schemas) = (Cursor::new(all, NewestFirst, usize::MAX), self.schemas.clone());
+        while let Some(letters) = self.next(&mut cursor)?
+            && letters.iter().filter(|letter| search.matches(&letter.record, &schemas)).all(&mut found)
+        {
+        }
+        Ok(())
+    }
+
+    /// With a registry, this decodes every key that may be in Confluent's wire format.
+    fn has_key(&mut self, key: &KeyText) -> anyhow::Result<Expr> {
+        let (mut forms, mut last) = (Vec::from_iter(key.forms.iter().map(|form| short(form))), vec![0]);
+        while self.has_registry {
+            let mut next = select("dead_letters", ["record_key"]);
+            next.distinct()
+                .and_where(col("record_key").gt(last.clone()).and(col("record_key").lt(vec![1_u8])));
+            let rows = self.db.rows(next.order_by("record_key", Order::Asc).limit(BATCH as u64))?;
+            for row in &rows {
+                last = row.try_get(0)?;
+                forms
+                    .extend((forms.len() < MAX_LISTED && key.is(&last, &self.schemas)).then(|| last.clone()));
+            }
+            if rows.len() < BATCH {
+                break;
+            }
+        }
+        Ok(col("record_key").is_in(forms))
+    }
+}
+
+/// The letters that follow this one, newest first. If it is gone, those with a lower id.
+fn died_before(id: i64) -> Expr {
+    let died = || Expr::from(select("dead_letters", ["died_at"]).and_where(col("id").eq(id)).take());
+    let no_later = col("died_at").lte(Func::coalesce([died(), i64::MAX.into()]));
+    no_later.and(col("id").lt(id).or(col("died_at").lt(died())))
+}
+
+fn may_have_header(name: &str, value: &str) -> Expr {
+    // A header is stored as a key and a value are.
+    let header = Record::new(Some(name.as_bytes()), Some(value.as_bytes()), 0);
+    col("id").in_subquery(ids("records", contains("record", header.as_bytes())))
+}
+
+fn ids(table: &'static str, which: Expr) -> SelectStatement {
+    select(table, ["id"]).and_where(which).take()
+}
+
+fn contains(column: &'static str, bytes: &[u8]) -> Expr {
+    Func::cust("instr").arg(col(column)).arg(bytes).gt(0_i64)
+}

@@ -1,0 +1,114 @@
+//! What came of each redrive, as far as the tiers and the archive show it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use anyhow::ensure;
+use serde::Serialize;
+
+use crate::kafka::router::Cluster;
+use crate::kafka::{clock, lock};
+use crate::protocol::audit_note::AuditNote;
+use crate::protocol::record::Record;
+use crate::protocol::redrive::RedriveMark;
+use crate::protocol::time::Time;
+use crate::server::engine::config::Config;
+use crate::server::engine::redrive_job::{Counts, Job, JobState, Problem};
+use crate::server::ops::dead_letters::Archive;
+use crate::server::ops::held::HeldStatus;
+use crate::server::ops::status::{self, Depth};
+
+/// How far a redrive or a discard is.
+#[derive(Default, Serialize)]
+pub struct Progress {
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// False until every letter has had its turn.
+    pub finished: bool,
+    pub redrive: Option<i64>,
+}
+
+impl Progress {
+    pub fn of(job: &Job) -> Progress {
+        Progress {
+            counts: job.counts.clone(),
+            finished: job.state == JobState::Finished,
+            redrive: Some(job.id),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Outcome {
+    pub id: i64,
+    pub state: &'static str,
+    pub started: Time,
+    #[serde(flatten)]
+    pub note: AuditNote,
+    pub rate: u32,
+    pub total: u64,
+    pub sent: u64,
+    /// Of those sent. `None` if the tiers were not read to their ends.
+    pub retrying: Option<u64>,
+    pub died_again: u64,
+    pub in_doubt: u64,
+    pub skipped: u64,
+    pub left_open: u64,
+    /// They have not had their turn.
+    pub remaining: u64,
+    pub problems: Vec<Problem>,
+    pub trouble: Option<String>,
+}
+
+/// By redrive, the letters that are in a tier or held.
+pub struct Retrying(HashMap<i64, HashSet<i64>>);
+
+impl Retrying {
+    pub fn read(
+        archive: &str,
+        time: Duration,
+        config: &Config,
+        cluster: &Cluster,
+    ) -> anyhow::Result<Retrying> {
+        let found = Mutex::new(HashMap::<i64, HashSet<i64>>::new());
+        let note = |record: &Record| {
+            if let Some(mark) = RedriveMark::of(record).filter(|mark| mark.archive == archive) {
+                lock(&found).entry(mark.redrive).or_default().insert(mark.letter);
+            }
+        };
+        let tiers =
+            status::status(config, cluster, Depth { time, records: u64::MAX }, &|_, it| note(&it.record))?;
+        let held = HeldStatus::read(cluster, &config.names, time, Some(&|fetched| note(&fetched.record)))?;
+        ensure!(tiers.iter().all(|tier| tier.exists), "a tier does not exist or may not be seen");
+        ensure!(
+            tiers.iter().all(|tier| tier.exact) && held.is_none_or(|held| held.exact),
+            "the tiers were not read to their ends; raise --timeout"
+        );
+        Ok(Retrying(found.into_inner()?))
+    }
+}
+
+impl Archive {
+    pub fn outcome(&mut self, job: Job, retrying: Option<&Retrying>) -> anyhow::Result<Outcome> {
+        let (state, remaining) = (job.state_name(clock::wall()), job.counts.total - job.counts.handled());
+        let Job { id, note, started, rate, trouble, counts, .. } = job;
+        Ok(Outcome {
+            id,
+            state,
+            started,
+            note,
+            rate: rate.get(),
+            total: counts.total,
+            sent: counts.done,
+            retrying: retrying.map(|Retrying(all)| all.get(&id).map_or(0, |letters| letters.len() as u64)),
+            died_again: self.died_again(id)?,
+            in_doubt: counts.in_doubt,
+            skipped: counts.skipped,
+            left_open: counts.left_open,
+            remaining,
+            problems: counts.problems,
+            trouble,
+        })
+    }
+}
