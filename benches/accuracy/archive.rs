@@ -1,4 +1,4 @@
-//! The `dlq` commands on SQLite: archiving, searching and redriving, each as a process of its own.
+//! The `dlq` commands on SQLite: archiving, searching, redriving and tracing, each as a process of its own.
 
 use std::process::Command;
 use std::sync::Arc;
@@ -63,6 +63,9 @@ pub fn run(cluster: &BenchCluster, workload: &Workload, count: usize) -> Sample 
     let _observer = Observer::start(&cluster.kafka, &[&origin], audit.clone(), workload.size, |_, _| true);
     await_count(count, || audit.arrivals());
     let mut sample = Sample::audit(&audit);
+    // The entry tier has kept every record, and the archive every letter.
+    let tracing = cost(|| spawn(&["trace", &(count / 2).to_string()]));
+    assert!(tracing.output.contains("Now: delivered"), "{}", tracing.output);
     sample.figures.extend([
         ("archived_per_s", count as f64 / archiving.seconds),
         ("archiving_mib", archiving.peak_mib),
@@ -70,6 +73,8 @@ pub fn run(cluster: &BenchCluster, workload: &Workload, count: usize) -> Sample 
         ("stats_ms", stats.seconds * 1000.0),
         ("redriven_per_s", count as f64 / redriving.seconds),
         ("redriving_mib", redriving.peak_mib),
+        ("trace_ms", tracing.seconds * 1000.0),
+        ("trace_mib", tracing.peak_mib),
     ]);
     sample
 }
@@ -77,6 +82,7 @@ pub fn run(cluster: &BenchCluster, workload: &Workload, count: usize) -> Sample 
 struct Cost {
     seconds: f64,
     peak_mib: f64,
+    output: String,
 }
 
 /// Of a command, from its start to its end.
@@ -87,5 +93,5 @@ fn cost(spawn: impl FnOnce() -> Process) -> Cost {
         std::thread::sleep(Duration::from_millis(10));
     }
     assert!(process.exit().success());
-    Cost { seconds: started.elapsed().as_secs_f64(), peak_mib }
+    Cost { seconds: started.elapsed().as_secs_f64(), peak_mib, output: process.log() }
 }

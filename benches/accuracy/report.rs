@@ -125,6 +125,8 @@ pub fn print(rows: &[Row]) {
         ("MiB", "redriving_mib"),
         ("slowest page ms", "page_ms~"),
         ("stats ms", "stats_ms"),
+        ("trace ms", "trace_ms~"),
+        ("MiB", "trace_mib"),
     ];
     table(rows.iter().filter(|row| has(row, "page_ms")), &[&archive[..], &faults].concat());
 }

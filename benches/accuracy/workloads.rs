@@ -46,7 +46,7 @@ pub enum Shape {
         count: usize,
     },
     Idle,
-    /// Dead letters that are archived, searched and redriven.
+    /// Dead letters that are archived, searched, redriven and traced.
     Archive {
         count: usize,
     },

@@ -1,6 +1,6 @@
 //! Puts each trip into events, and the events of all into one order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::event::{Event, Kind, Story};
@@ -53,7 +53,9 @@ pub fn tell(copies: &[Copy], letters: &[Letter], is_whole: bool, config: &Config
     ends.retain(|end| {
         !matches!(end.event, Kind::Delivered | Kind::Cancelled | Kind::Redriven) || !is_followed(end)
     });
-    ends.retain(|end| end.redrive.zip(end.dead_letter).is_none_or(|mark| !entered.contains_key(&mark)));
+    let records = copies.iter().map(|it| &it.record).chain(letters.iter().map(|it| &it.record));
+    let went_on = BTreeSet::from_iter(records.filter_map(RedriveMark::of).map(|it| (it.redrive, it.letter)));
+    ends.retain(|end| end.redrive.zip(end.dead_letter).is_none_or(|mark| !went_on.contains(&mark)));
     ends.sort_by_key(|end| end.time);
     Story { events, now: ends }
 }

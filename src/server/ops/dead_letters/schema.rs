@@ -81,10 +81,14 @@ fn make_tables(db: &mut Db) -> anyhow::Result<()> {
 
 fn add_redrives(db: &mut Db) -> anyhow::Result<()> {
     db.run(&with_types(include_str!("migrations/3.sql"), db.dialect()))?;
+    // MySQL alone has no IF NOT EXISTS for an index.
+    let unless = if db.dialect() == Dialect::Mysql { "" } else { "IF NOT EXISTS" };
     if db.dialect() != Dialect::Mysql || db.run(MYSQL_INDEX)?.is_empty() {
-        db.run("CREATE INDEX retry_died_at ON dead_letters (died_at, id)")?;
+        db.run(&format!("CREATE INDEX {unless} retry_died_at ON dead_letters (died_at, id)"))?;
     }
-    db.run("DELETE FROM retry_archive")?;
+    if !db.rows(&select("retry_archive", ["one"]))?.is_empty() {
+        return Ok(());
+    }
     let id = format!("{:016x}", fastrand::u64(..));
     db.insert(
         "retry_archive",
