@@ -1,5 +1,8 @@
 //! `trace`, on what a real router leaves behind.
 
+use std::time::Duration;
+
+use rdkafka::producer::Producer;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -109,6 +112,7 @@ fn a_timer_is_shown_as_armed_replaced_cancelled_or_fired() {
             deployment.await_story(search, story);
         }
     }
+    deployment.await_story(&["b", "--since", "0s"], " | cancelled");
     let states = |key| column(&deployment.json(&["find", key])["waiting"], "state").join(" ");
     assert_eq!(["a", "b", "c"].map(states), ["timer", "cancelled", "replaced"]);
 
@@ -116,6 +120,27 @@ fn a_timer_is_shown_as_armed_replaced_cancelled_or_fired() {
     router.await_log("max_timers: 10000 -> 1");
     deployment.set_timers([deployment.timer("refused", "d", HOUR)]);
     deployment.await_story(&["refused"], "refused died | died");
+}
+
+#[test]
+fn with_exactly_once_the_story_is_the_same_and_an_open_transaction_is_a_gap() {
+    let deployment = Deployment::new("500ms 2s");
+    deployment.configure(EXACTLY_ONCE);
+    let _router = deployment.start();
+    deployment.hand_over([deployment.failure("42").with("retry_count", 1)]);
+    deployment.kafka.expect(&deployment.origin, 1);
+    deployment.await_story(&["42"], "failed waiting waiting delivered | delivered");
+
+    let (writer, patience) =
+        (deployment.kafka.writer(&[("transactional.id", &deployment.id)]), Duration::from_secs(30));
+    writer.0.init_transactions(patience).unwrap();
+    writer.0.begin_transaction().unwrap();
+    writer.write(&deployment.tier("2s"), [deployment.failure("42")]);
+    let trace = deployment.json(&["trace", "42"]);
+    assert!(trace["gaps"][0].as_str().unwrap().contains("open transaction"), "{trace}");
+    assert_eq!(column(&trace["now"], "event"), ["left"]);
+    writer.0.abort_transaction(patience).unwrap();
+    deployment.await_story(&["42"], "failed waiting waiting delivered | delivered");
 }
 
 #[test]

@@ -90,7 +90,9 @@ fn now(end: &Event) -> String {
     let (Event { time, text, .. }, letter) = (end, end.dead_letter.unwrap_or_default());
     let whose = end.group.as_ref().map(|group| format!("for {group}, ")).unwrap_or_default();
     let what = match end.event {
-        Kind::Delivered => format!("delivered {text}, at {time} or later, and no failure has followed"),
+        Kind::Delivered => {
+            format!("delivered {text}, at {time} or later, and the search found no later failure")
+        }
         Kind::Died => format!("dead letter {letter}, open; `dlq show {letter}` prints it"),
         Kind::Waiting | Kind::Held | Kind::Throttled => format!("{} {text}", <&str>::from(end.event)),
         Kind::Deferred => format!("deferred, because {text}"),

@@ -12,6 +12,7 @@ on_each_database!(
     a_router_runs_a_redrive_through_a_stop_and_a_restart_and_sends_each_letter_once,
     of_two_archives_only_one_sends_until_the_other_takes_over,
     a_redrive_shows_how_many_are_retrying_and_died_again,
+    a_stopped_redrive_keeps_its_discarded_letters_from_being_cleared,
 );
 
 impl Deployment {
@@ -121,6 +122,12 @@ fn a_batch_without_an_answer_is_in_doubt_until_it_is_found_in_the_tier(store: St
     let redrive = deployment.redrive("1");
     assert_eq!(json!([redrive["state"], redrive["sent"], redrive["in_doubt"]]), json!(["finished", 1, 0]));
     assert_eq!(deployment.sent(), [0, 1, 2, 3, 4]);
+    // A later one ends it.
+    deployment.dlq(&["export", file.to_str().unwrap()]);
+    for updated in [5, 0] {
+        assert_eq!(restored.dlq(&["import", file.to_str().unwrap()])["updated"], updated);
+    }
+    assert_eq!(restored.count("redriven"), 5);
 }
 
 fn a_batch_that_a_crash_cut_short_is_sent_again_only_when_asked(store: Store) {
@@ -213,6 +220,9 @@ fn of_two_archives_only_one_sends_until_the_other_takes_over(store: Store) {
     assert_eq!(running.exit().code(), Some(2));
     assert!(running.log().contains("another archive"), "{}", running.log());
     assert_eq!(deployment.json(&["status"])["paused"], json!([]));
+    let mut discard = deployment.program(env!("CARGO_BIN_EXE_retry-router").as_ref());
+    let said = discard.args(["dlq", "discard", "--dry-run", "--config"]).arg(first).output().unwrap().stdout;
+    assert!(String::from_utf8(said).unwrap().contains("warning: Another archive"));
 }
 
 fn a_redrive_shows_how_many_are_retrying_and_died_again(store: Store) {
@@ -246,6 +256,32 @@ fn a_redrive_shows_how_many_are_retrying_and_died_again(store: Store) {
     let new = deployment.dlq(&["list", "--key", "1"])["dead_letters"][0]["id"].clone();
     assert_eq!(deployment.dlq(&["show", "2"])["died_again_as"], json!([new]));
     assert_eq!(deployment.dlq(&["show", &new.to_string()])["redriven_from"], 2);
+}
+
+fn a_stopped_redrive_keeps_its_discarded_letters_from_being_cleared(store: Store) {
+    let deployment = Deployment::new("500ms");
+    let database = deployment.archive_in(store);
+    deployment.write_dead_letters((0..2).map(|n| deployment.dead(n, "Timeout")));
+    deployment.dlq(&["discard", "--yes"]);
+    deployment.dlq(&["redrive", "2", "--state", "discarded", "--yes", "--detach"]);
+    deployment.dlq(&["redrives", "stop", "1"]);
+    drop(database.session().run("UPDATE dead_letters SET resolved_at = 1"));
+    assert_eq!(deployment.listed(&["--state", "all"]), ["1"]);
+    assert_eq!(deployment.dlq(&["redrives", "resume", "1"])["done"], 1);
+}
+
+#[test]
+fn ctrl_c_stops_a_redrive_while_its_batch_still_waits_for_kafka() {
+    let deployment = Deployment::with_letters(Store::Sqlite, 100);
+    let proxy = Proxy::to(&deployment.brokers);
+    let frozen = proxy.hold(Api::Produce, &[&deployment.entry], Holding::All);
+    let mut redrive = deployment.spawn_dlq(&["redrive", "--yes", "--brokers", &proxy.address]);
+    wait_until("the first batch", || frozen.has_caught());
+    redrive.signal(Signal::SIGINT);
+    redrive.exit();
+    // Had the write's failure stopped it, that would be its trouble.
+    let job = deployment.redrive("1");
+    assert_eq!(json!([job["state"], job["trouble"], job["in_doubt"]]), json!(["stopped", null, 10]));
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 mod backup;
 mod change;
+mod discard;
 mod progress;
+mod redrive;
 mod redrives;
 mod select;
 mod view;
@@ -47,7 +49,7 @@ pub enum Command {
         report: Report,
     },
     /// Send dead letters back to their origins, or repair one and send it
-    Redrive(change::RedriveArgs),
+    Redrive(redrive::RedriveArgs),
     /// List the redrives and what came of each, or stop or resume one
     Redrives(redrives::Args),
     /// Mark dead letters as not to be sent back
@@ -69,9 +71,9 @@ pub fn run(file: &ConfigFile, command: Command) -> anyhow::Result<Outcome> {
         Command::Stats { report, filter } => view::stats(OpenArchive::new(file)?, &filter.select(), &report),
         Command::Show { id, value_json: true, .. } => view::value_json(OpenArchive::new(file)?, id),
         Command::Show { id, value, report, .. } => view::show(OpenArchive::new(file)?, id, value, &report),
-        Command::Redrive(args) => change::redrive(file, args),
+        Command::Redrive(args) => args.run(file),
         Command::Redrives(args) => redrives::run(file, args),
-        Command::Discard(args) => change::discard(file, args),
+        Command::Discard(args) => discard::run(file, &args),
         Command::Export(args) => backup::export(OpenArchive::new(file)?, args),
         Command::Import(args) => backup::import(file, &args),
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use indicatif::ProgressBar;
@@ -38,7 +39,10 @@ impl Running {
     /// Returns a warning if it is to take over.
     pub fn check_owner(&self, runner: &Runner<'_>) -> anyhow::Result<Option<String>> {
         match runner.ownership.check() {
-            Err(other) if self.take_over => Ok(Some(other.warning())),
+            Err(other) if self.take_over => Ok(Some(format!(
+                "This takes over from {}, which may have sent some of these letters already.",
+                other.place()
+            ))),
             checked => Ok(checked.map(|()| None)?),
         }
     }
@@ -65,7 +69,13 @@ impl Running {
             let failed = |error: anyhow::Error| {
                 error.context(format!("redrive {id} was cut short; see `dlq redrives {id}`"))
             };
-            job = runner.run(id, archive, |job| watcher.show(&job.counts)).map_err(failed)?;
+            watcher.stop_at_once(id, runner.config.clone());
+            let has_routers = runner.config.archive.named;
+            let wish = |job: &Job| match watcher.show(&job.counts) {
+                Wish::Leave if !has_routers => Wish::Stop,
+                wish => wish,
+            };
+            job = runner.run(id, archive, wish).map_err(failed)?;
             if job.counts.in_doubt > 0 && archive.settle_doubts(runner.config, cluster).is_ok() {
                 job = archive.job(id)?;
             }
@@ -135,6 +145,17 @@ impl Watcher {
         }
         signal_hook::flag::register(SIGHUP, watcher.hung_up.clone())?;
         Ok(watcher)
+    }
+
+    /// Stores the stop without waiting for the batch, or a second Ctrl-C would leave the job to the routers.
+    fn stop_at_once(&self, redrive: i64, config: Config) {
+        let stopping = self.stopping.clone();
+        std::thread::spawn(move || {
+            while !stopping.load(Relaxed) {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            Archive::open(&config).and_then(|mut archive| archive.change_job(redrive, |job| job.stop(None)))
+        });
     }
 
     pub fn show(&self, counts: &Counts) -> Wish {

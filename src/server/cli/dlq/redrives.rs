@@ -117,9 +117,12 @@ fn list(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
         let header =
             ["ID", "STARTED", "STATE", "LETTERS", "SENT", "RETRYING", "DIED AGAIN", "IN DOUBT", "BY", "WHY"];
         output::table(header, outcomes.iter().map(row))?;
-        output::line(
-            "\nThe others that were sent have been delivered. Only the application knows that they succeeded.",
-        )?;
+        output::line("")?;
+        if gap.is_none() && !open.behind {
+            output::line(
+                "The others that were sent have been delivered. Only the application knows whether they succeeded.",
+            )?;
+        }
         for outcome in &outcomes {
             explain(outcome, args.id.is_some())?;
         }

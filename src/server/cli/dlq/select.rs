@@ -20,7 +20,7 @@ pub struct OpenArchive {
     pub cluster: Cluster,
     pub archive: Archive,
     /// The archive could not be caught up, which is a finding. What it has is still of use.
-    behind: bool,
+    pub behind: bool,
 }
 
 impl OpenArchive {

@@ -23,7 +23,7 @@ pub(super) fn list(
     let schemas = open.archive.schemas.clone();
     if report.json {
         let (letters, last) = open.archive.page(filter, limit, |letter| letter.report(&schemas))?;
-        output::json(&json!({ "dead_letters": letters, "more": last.is_some() }))?;
+        output::json(&json!({ "dead_letters": letters, "more": last.is_some(), "next": last }))?;
         return Ok(open.outcome());
     }
     let (rows, last) = open.archive.page(filter, limit, |letter| row(letter, &schemas))?;

@@ -5,6 +5,7 @@
 //! last copy is committed, and no dead letter follows it.
 
 mod event;
+mod sentences;
 mod telling;
 #[cfg(test)]
 mod tests;

@@ -156,3 +156,20 @@ fn a_letter_whose_tiers_have_been_deleted_tells_its_reason_itself() {
         "{story:?}"
     );
 }
+
+#[test]
+fn two_records_that_are_alike_in_everything_both_still_wait() {
+    let mut logs = Logs::new("");
+    for _ in 0..2 {
+        logs.route(failure("billing", &[("deliver_after", "100s")]), 0, 70_000);
+    }
+    assert!(logs.told("billing", true).ends_with("| waiting waiting"), "{}", logs.told("billing", true));
+}
+
+#[test]
+fn a_letter_ends_its_trip_although_the_routers_clock_is_behind() {
+    let mut logs = Logs::new("");
+    logs.fail("billing", 3, 0, i64::MAX);
+    logs.letters[0].time.0 -= 2000;
+    assert!(logs.told("billing", true).ends_with("delivered failed died | died"));
+}

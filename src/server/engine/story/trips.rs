@@ -1,19 +1,23 @@
 //! Joins the copies of a record into trips. A trip starts where an application or a redrive wrote the record.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
 use super::event::Place;
 use crate::protocol::audit_note::AuditNote;
-use crate::protocol::headers::{Contract, Name, foreign, value};
+use crate::protocol::headers::{Contract, HopNote, Name, foreign, value};
 use crate::protocol::record::{Fetched, Record};
 use crate::protocol::time::Time;
+use crate::protocol::timer_state::Key;
 use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::{Config, Tier};
 use crate::server::engine::route::{Entry, RoutedRecord, admit};
 
 /// A letter has its time from a router's clock, and a copy from a broker's.
 const SKEW: Duration = Duration::from_secs(60);
+/// Clocks that are kept in time differ by less.
+const CLOSE_SKEW: Duration = Duration::from_millis(50);
 
 /// A record in one of the router's topics, without its value.
 pub struct Copy {
@@ -63,6 +67,18 @@ pub(super) struct Trip<'a> {
     pub letter: Option<&'a Letter>,
 }
 
+/// How well a trip fits what may be its next copy or its letter. Of equal ones, the latest is taken.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Possible,
+    Likely,
+    Good,
+    /// With how far the trip is. Two records that are alike in everything take turns.
+    Exact(Reverse<usize>),
+    /// The same for a timer that the leader has read. A replaced one can be alike too, and goes no further.
+    Timer,
+}
+
 impl Copy {
     pub fn new(topic: Topic, place: Place, time: Time, is_finished: bool, record: &Record) -> Copy {
         let (record, digest) = lightened(record);
@@ -71,6 +87,12 @@ impl Copy {
 
     pub fn size(&self) -> usize {
         self.record.size()
+    }
+
+    /// If it is a timer that waits in a tier: the offset of its arm, and the timer.
+    pub fn timer(&self) -> Option<(i64, Key)> {
+        let note = Contract::of(&self.record).read(Name::RetryHop, HopNote::parse).ok()??;
+        Some((note.timer.filter(|_| self.topic != Topic::Timers)?, Key::of(&self.record).ok()?))
     }
 
     pub(super) fn fetched(&self) -> Fetched {
@@ -107,24 +129,28 @@ impl Stay<'_> {
     }
 
     /// How well `next` fits as the copy that the router made of this one, if it can be that.
-    fn leads_to(&self, next: &Stay<'_>) -> Option<u8> {
+    fn leads_to(&self, place: usize, next: &Stay<'_>) -> Option<Fit> {
         let (from, to) = (&self.routed, &next.routed);
         let arm = if self.is_hop() { from.note.timer } else { Some(self.copy.place.offset) };
         if !self.has_origin(to.origin.as_deref()) || to.note.timer.is_some() && to.note.timer != arm {
             return None;
         }
-        let is_same_try = from.retry_count == to.retry_count;
-        match () {
-            () if to.note.dead => Some(if from.cause.is_some() || from.note.last { 2 } else { 0 }),
-            () if from.note.due == to.note.due => Some(1 + u8::from(is_same_try)),
-            // Its due time was made under another configuration, or under a breaker.
-            () => (!self.is_hop()
-                && next.copy.time <= self.copy.time + from.note.due.since(self.copy.time).max(SKEW))
-            .then_some(0),
+        if to.note.dead {
+            return Some(if from.cause.is_some() || from.note.last { Fit::Good } else { Fit::Possible });
         }
+        if from.note.due == to.note.due {
+            return Some(match (from.retry_count == to.retry_count, self.copy.topic) {
+                (true, Topic::Timers) => Fit::Timer,
+                (true, _) => Fit::Exact(Reverse(place)),
+                (false, _) => Fit::Likely,
+            });
+        }
+        // Its due time may have been made under another configuration, or under a breaker.
+        let is_in_time = next.copy.time <= from.note.due.max(self.copy.time + SKEW);
+        (!self.is_hop() && is_in_time).then_some(Fit::Possible)
     }
 
-    fn dies_as(&self, letter: &Letter) -> Option<u8> {
+    fn dies_as(&self, letter: &Letter) -> Option<Fit> {
         let headers = Contract::of(&letter.record);
         let is_dying = self.routed.cause.is_some() || self.routed.note.last;
         let count = headers.read(Name::RetryCount, value::count).ok().flatten().unwrap_or(0);
@@ -133,16 +159,16 @@ impl Stay<'_> {
             headers.bytes(Name::DeadLetterCause),
             Some(b"expired" | b"undeliverable" | b"forbidden_origin")
         );
-        let is_earlier = self.copy.time <= letter.time + if is_dying { SKEW } else { Duration::ZERO };
-        let fits =
-            is_earlier && self.has_origin(headers.read(Name::OriginTopic, value::topic).ok().flatten());
         // Under another configuration, a failure may have had no retry left.
         let had_no_retry = self.routed.failure.is_some() && self.routed.retry_count == count + 1;
-        match () {
-            () if !fits => None,
-            () if is_dying => Some(2 + u8::from(self.copy.time <= letter.time)),
-            () => (had_no_retry || is_late && self.routed.retry_count == count).then_some(1),
-        }
+        let fits = (is_dying || had_no_retry || is_late && self.routed.retry_count == count)
+            && self.copy.time <= letter.time + if is_dying || is_late { SKEW } else { Duration::ZERO }
+            && self.has_origin(headers.read(Name::OriginTopic, value::topic).ok().flatten());
+        fits.then_some(match (is_dying, self.copy.time <= letter.time + CLOSE_SKEW) {
+            (true, true) => Fit::Good,
+            (true, false) | (false, true) => Fit::Likely,
+            (false, false) => Fit::Possible,
+        })
     }
 }
 
@@ -160,16 +186,17 @@ pub(super) fn join<'a>(copies: &'a [Copy], letters: &'a [Letter], config: &Confi
         )
     });
     let (mut trips, mut alike) = (Vec::<Trip<'a>>::new(), HashMap::<u64, Vec<usize>>::new());
-    let best = |trips: &[Trip<'a>], alike: &[usize], fit: &dyn Fn(&Stay<'a>) -> Option<u8>| {
+    let best = |trips: &[Trip<'a>], alike: &[usize], fit: &dyn Fn(&Stay<'a>, usize) -> Option<Fit>| {
         let open = alike.iter().filter(|&&index| trips[index].letter.is_none());
         let last = open.filter_map(|&index| Some((trips[index].stays.last()?, index)));
-        last.filter_map(|(last, index)| Some((fit(last)?, last.copy.time, index)))
+        last.filter_map(|(last, index)| Some((fit(last, trips[index].stays.len())?, last.copy.time, index)))
             .max()
             .map(|(.., index)| index)
     };
     for stay in stays {
         let alike = alike.entry(stay.copy.digest).or_default();
-        match stay.is_hop().then(|| best(&trips, alike, &|last| last.leads_to(&stay))).flatten() {
+        match stay.is_hop().then(|| best(&trips, alike, &|last, place| last.leads_to(place, &stay))).flatten()
+        {
             Some(index) => trips[index].stays.push(stay),
             None => {
                 alike.push(trips.len());
@@ -181,7 +208,7 @@ pub(super) fn join<'a>(copies: &'a [Copy], letters: &'a [Letter], config: &Confi
     letters.sort_by_key(|letter| (letter.time, letter.id));
     for letter in letters {
         let alike = alike.get(&letter.digest).map_or(&[][..], Vec::as_slice);
-        match best(&trips, alike, &|last| last.dies_as(letter)) {
+        match best(&trips, alike, &|last, _| last.dies_as(letter)) {
             Some(index) => trips[index].letter = Some(letter),
             None => trips.push(Trip { stays: Vec::new(), letter: Some(letter) }),
         }

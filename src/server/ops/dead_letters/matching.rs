@@ -72,10 +72,7 @@ impl Archive {
                 .transpose()?,
             search.key.as_ref().map(|key| self.has_key(key)).transpose()?,
             search.business_id.as_deref().map(has_id),
-            search
-                .timer
-                .as_ref()
-                .map(|id| col("id").in_subquery(ids("records", contains("record", id.trim().as_bytes())))),
+            search.timer.as_ref().map(|id| record_has(id.trim().as_bytes())),
         ];
         let all = conditions.into_iter().fold(Condition::all(), Condition::add_option);
         let all =
@@ -119,7 +116,12 @@ fn died_before(id: i64) -> Expr {
 fn may_have_header(name: &str, value: &str) -> Expr {
     // A header is stored as a key and a value are.
     let header = Record::new(Some(name.as_bytes()), Some(value.as_bytes()), 0);
-    col("id").in_subquery(ids("records", contains("record", header.as_bytes())))
+    record_has(header.as_bytes())
+}
+
+fn record_has(bytes: &[u8]) -> Expr {
+    let own = Expr::col(("records", "id")).equals(("dead_letters", "id"));
+    Expr::exists(ids("records", own.and(contains("record", bytes))))
 }
 
 fn ids(table: &'static str, which: Expr) -> SelectStatement {

@@ -16,7 +16,11 @@ use crate::protocol::time::Time;
 use crate::server::engine::redrive_job::Counts;
 
 /// How long a preview can be confirmed.
-const PREVIEW_LASTS: Duration = Duration::from_secs(86_400);
+const PREVIEW_LASTS: Duration = Duration::from_secs(3600);
+/// How long a redrive is kept at rest, however soon its letters are cleared.
+const LEAST_KEPT: Duration = Duration::from_secs(86_400);
+/// Of ids. A running redrive must get the write lock well within its lease.
+const SELECTED_AT_ONCE: i64 = 50_000;
 
 /// Of a selected letter. The numbers are stored.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,22 +49,34 @@ impl Archive {
         self.close(filter)?;
         // Every reader of JSON holds it exactly.
         let (selection, conditions) = (fastrand::i64(1..1 << 52), self.conditions(filter)?);
-        let mut letters = select("dead_letters", ["id"]);
+        let row = [
+            ("selection", selection.into()),
+            ("redrive", 0_i64.into()),
+            ("active", 0_i64.into()),
+            ("changed_at", clock::wall().0.into()),
+            ("job", "".into()),
+            ("options", "".into()),
+        ];
+        self.db.exclusively(|db| db.insert("retry_selections", [row]))?;
+        let (mut letters, mut from) = (select("dead_letters", ["id"]), 0);
         letters.exprs([selection.into(), steps(), (Status::Pending as i64).into()]).cond_where(conditions);
-        self.db.exclusively(|db| {
-            let row = [
-                ("selection", selection.into()),
-                ("redrive", 0_i64.into()),
-                ("active", 0_i64.into()),
-                ("changed_at", clock::wall().0.into()),
-                ("job", "".into()),
-                ("options", "".into()),
-            ];
-            db.insert("retry_selections", [row])?;
-            let mut insert = Query::insert();
-            insert.into_table("retry_selected").columns(["id", "selection", "steps", "status"]);
-            db.rows(insert.select_from(letters)?)
-        })?;
+        let first = |from: i64| {
+            select("dead_letters", ["id"])
+                .and_where(col("id").gte(from))
+                .order_by("id", Order::Asc)
+                .limit(1)
+                .take()
+        };
+        while let Some(start) = self.db.numbers(&first(from))?.pop().filter(|&id| Some(id) <= filter.up_to) {
+            from = start + SELECTED_AT_ONCE;
+            let (some, mut insert) =
+                (letters.clone().and_where(col("id").between(start, from - 1)).take(), Query::insert());
+            insert
+                .into_table("retry_selected")
+                .columns(["id", "selection", "steps", "status"])
+                .select_from(some)?;
+            self.db.exclusively(|db| db.rows(&insert))?;
+        }
         Ok(*filter.preview.insert(selection))
     }
 
@@ -78,8 +94,9 @@ impl Archive {
 
     /// Forgets old previews, and the redrives that have been at rest since `time`.
     pub(super) fn clear_selections(&mut self, time: Time) -> anyhow::Result<()> {
-        let stale = col("changed_at").lt((clock::wall() - PREVIEW_LASTS).0).and(col("active").eq(0_i64));
-        self.forget(stale.and(col("redrive").eq(0_i64).or(col("changed_at").lt(time.0))))
+        let (now, changed) = (clock::wall(), || col("changed_at"));
+        let preview = col("redrive").eq(0_i64).and(changed().lt((now - PREVIEW_LASTS).0));
+        self.forget(preview.or(col("active").eq(0_i64).and(changed().lt(Ord::min(time, now - LEAST_KEPT).0))))
     }
 
     fn forget(&mut self, which: Expr) -> anyhow::Result<()> {
@@ -144,7 +161,7 @@ impl Db {
         let of_it = col("selection").eq(selection);
         let Some(redrive) = self.numbers(select("retry_selections", ["redrive"]).and_where(of_it))?.pop()
         else {
-            bail!("that preview has been used or is over a day old; make a new one")
+            bail!("that preview has been used or is over an hour old; make a new one")
         };
         ensure!(redrive == 0, "that preview has been confirmed already, as redrive {redrive}");
         Ok(())

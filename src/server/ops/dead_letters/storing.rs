@@ -7,10 +7,13 @@ use serde::Serialize;
 use sqlx::Row;
 
 use super::db::{BATCH, BATCH_BYTES, Db, col, select, short, steps};
-use super::letter::Event;
+use super::letter::{Event, State};
 use super::{Archive, DeadLetter, Summary};
 use crate::protocol::headers::{Contract, Name};
 use crate::protocol::time::Time;
+
+const IS_IN_NO_REDRIVE: &str = "NOT EXISTS (SELECT 1 FROM retry_selections AS job JOIN retry_selected AS letter \
+    ON letter.selection = job.selection WHERE job.redrive > 0 AND letter.status = 0 AND letter.id = dead_letters.id)";
 
 /// Letters that are stored in one transaction.
 #[derive(Default)]
@@ -56,16 +59,23 @@ impl Db {
         let mut next_id = letters.iter().map(|letter| letter.id + 1).fold(first_id, Ord::max);
         let (mut stored, mut added, mut events) = (Stored::default(), Vec::new(), Vec::new());
         for letter in letters {
-            let digest = letter.digest();
+            let (digest, is_sent) = (letter.digest(), letter.state() == State::Redriven);
             let identity = (&*letter.topic, letter.partition, letter.offset, digest);
             let (id, steps) = match known.get(&identity) {
-                Some(&(_, steps)) if steps >= letter.history.len() => {
+                // Another archive has sent it, which counts for more than whatever this one did.
+                Some(&(id, steps, false)) if steps >= letter.history.len() && is_sent => {
+                    stored.updated += 1;
+                    events.extend(letter.history.last().map(|event| (id, steps, event)));
+                    known.insert(identity, (id, steps + 1, true));
+                    continue;
+                }
+                Some(&(_, steps, _)) if steps >= letter.history.len() => {
                     stored.unchanged += 1;
                     continue;
                 }
-                Some(&found) => {
+                Some(&(id, steps, _)) => {
                     stored.updated += 1;
-                    found
+                    (id, steps)
                 }
                 None => {
                     let keeps_its_id = letter.id > 0 && taken.insert(letter.id);
@@ -76,7 +86,7 @@ impl Db {
                     (id, 0)
                 }
             };
-            known.insert(identity, (id, letter.history.len()));
+            known.insert(identity, (id, letter.history.len(), is_sent));
             events
                 .extend(letter.history.iter().enumerate().skip(steps).map(|(step, event)| (id, step, event)));
         }
@@ -115,11 +125,11 @@ impl Db {
         self.rows(Query::update().table("dead_letters").values(values).and_where(which)).map(drop)
     }
 
-    /// The id of each letter that is stored already, and the length of its history.
+    /// The id of each letter that is stored already, the length of its history, and whether it was sent.
     fn known<'a>(
         &mut self,
         letters: &'a [DeadLetter],
-    ) -> anyhow::Result<HashMap<Identity<'a>, (i64, usize)>> {
+    ) -> anyhow::Result<HashMap<Identity<'a>, (i64, usize, bool)>> {
         let mut logs = BTreeMap::<_, Vec<i64>>::new();
         for letter in letters {
             logs.entry((&*letter.topic, letter.partition)).or_default().push(letter.offset);
@@ -127,10 +137,11 @@ impl Db {
         let mut known = HashMap::new();
         for ((topic, partition), offsets) in logs {
             let mut query = select("dead_letters", ["log_offset", "digest", "id"]);
-            query.expr(steps());
+            query.expr(steps()).column("state");
             query.and_where(col("topic").eq(topic)).and_where(col("log_partition").eq(partition));
             for row in self.rows(query.and_where(col("log_offset").is_in(offsets)))? {
-                let found = (row.try_get(2)?, row.try_get::<i64, _>(3)? as usize);
+                let is_sent = row.try_get::<i64, _>(4)? == State::Redriven as i64;
+                let found = (row.try_get(2)?, row.try_get::<i64, _>(3)? as usize, is_sent);
                 known.insert((topic, partition, row.try_get(0)?, row.try_get(1)?), found);
             }
         }
@@ -178,6 +189,7 @@ impl Archive {
     pub(super) fn clear(&mut self, time: Time) -> anyhow::Result<()> {
         let mut old = select("dead_letters", ["id"]);
         old.and_where(col("resolved_at").between(1_i64, time.0 - 1)).limit(BATCH as u64);
+        old.and_where(Expr::cust(IS_IN_NO_REDRIVE));
         while !self.db.rows(&old)?.is_empty() {
             self.db.exclusively(|db| {
                 let ids = db.numbers(&old)?;

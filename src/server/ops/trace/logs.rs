@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use anyhow::ensure;
 use serde::Serialize;
 
 use crate::kafka::router::{Cluster, Read, Reader};
@@ -20,6 +21,9 @@ use crate::server::engine::story::{Copy, Place, Topic};
 use crate::server::ops::parallel::in_parallel;
 use crate::server::ops::timers::last_position;
 use crate::server::ops::topics::Inventory;
+
+const TRANSACTION_WAIT: Duration = Duration::from_millis(200);
+const TRANSACTION_WAITS: usize = 5;
 
 /// In offsets. It can be read while the search runs.
 #[derive(Default)]
@@ -44,6 +48,8 @@ pub(super) struct Log {
     reader: Reader,
     finished: Finished,
     ranges: BTreeMap<usize, Range<i64>>,
+    /// Of its first partition.
+    start: i64,
 }
 
 /// The records that the router is done with.
@@ -113,7 +119,7 @@ impl Log {
                 Finished::Committed(vec![Checkpoint { offset, ..Checkpoint::default() }])
             }
         };
-        Ok(Log { topic, name, reader, finished, ranges: BTreeMap::new() })
+        Ok(Log { topic, name, reader, finished, ranges: BTreeMap::new(), start: 0 })
     }
 
     /// What still waits is read however old it is.
@@ -133,8 +139,18 @@ impl Log {
             let start =
                 starts.as_ref().filter(|_| !is_stale).map_or(0, |starts| starts[number].min(waiting[number]));
             self.ranges.insert(number, start.max(log.start)..log.end);
+            self.start = if number == 0 { log.start } else { self.start };
         }
         Ok(self)
+    }
+
+    /// Has its first partition read from this offset, if that is earlier.
+    pub fn reach_back(&mut self, offset: i64, progress: &Progress) {
+        if let Some(range) = self.ranges.get_mut(&0) {
+            let start = offset.max(self.start).min(range.start);
+            progress.total.fetch_add((range.start - start).unsigned_abs(), Relaxed);
+            range.start = start;
+        }
     }
 
     /// Shows `visit` each record, and gives it a way to keep a copy. It goes on while that returns true.
@@ -152,39 +168,54 @@ impl Log {
         let hashes = keys.iter().flat_map(|key| [java_hash(key), crc32fast::hash(key) as usize]);
         let likely: BTreeMap<_, _> =
             hashes.filter_map(|hash| self.ranges.remove_entry(&(hash % count))).collect();
-        let read = [likely, self.ranges.clone()].into_iter().try_for_each(|mut unread| {
-            unread.retain(|_, range| !range.is_empty());
-            let mut scan = self.reader.scan(unread.clone()).map_err(|error| error.to_string())?;
+        let mut read_on = |mut unread: BTreeMap<usize, Range<i64>>| -> anyhow::Result<_> {
+            let mut scan = self.reader.scan(unread.clone())?;
             scan.until = Some(until);
             for read in scan {
-                let (partition, reached) = match read.map_err(|error| error.to_string())? {
+                let (partition, reached) = match read? {
                     Read::End(partition, position) => (partition, position.unwrap_or(0)),
                     Read::Record(partition, fetched) => {
                         searched.records += 1;
                         searched.oldest = searched.oldest.into_iter().chain(fetched.timestamp).min();
-                        if !visit(&fetched.record, &|| self.copy(partition, &fetched)) {
-                            return Err(format!("{} was not read to its end", self.name));
-                        }
+                        ensure!(
+                            visit(&fetched.record, &|| self.copy(partition, &fetched)),
+                            "too many records match"
+                        );
                         (partition, fetched.offset + 1)
                     }
                 };
                 if let Some(range) = unread.get_mut(&partition) {
-                    let start = reached.clamp(range.start, range.end);
-                    progress.read.fetch_add(
-                        (start - std::mem::replace(&mut range.start, start)).unsigned_abs(),
-                        Relaxed,
-                    );
+                    let start = reached.min(range.end).max(range.start);
+                    progress.read.fetch_add((start - range.start).unsigned_abs(), Relaxed);
+                    range.start = start;
                 }
             }
-            // An open transaction ends a partition early too, but what lies behind it is not committed.
-            match Instant::now() >= until && unread.values().any(|range| !range.is_empty()) {
-                true => {
-                    Err(format!("{} was not read to its end; raise --timeout, or add --since", self.name))
+            unread.retain(|_, range| !range.is_empty());
+            let name = &self.name;
+            ensure!(
+                unread.is_empty() || Instant::now() < until,
+                "{name} was not read to its end; raise --timeout, or add --since"
+            );
+            Ok(unread)
+        };
+        let read = (|| {
+            let mut unread = read_on(likely)?;
+            unread.extend(read_on(self.ranges.clone())?);
+            // A scan ends at an open transaction, and most of those end soon.
+            for _ in 0..TRANSACTION_WAITS {
+                if !unread.is_empty() {
+                    std::thread::sleep(TRANSACTION_WAIT);
+                    unread = read_on(unread)?;
                 }
-                false => Ok(()),
             }
-        });
-        Searched { problem: read.err(), ..searched }
+            ensure!(
+                unread.is_empty(),
+                "{} has an open transaction, and what follows that was not read",
+                self.name
+            );
+            Ok(())
+        })();
+        Searched { problem: read.err().map(|error| format!("{error:#}")), ..searched }
     }
 
     fn copy(&self, partition: usize, Fetched { offset, timestamp, record }: &Fetched) -> Copy {

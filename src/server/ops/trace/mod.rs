@@ -87,7 +87,11 @@ impl Tracer<'_> {
             Ok(logs) => {
                 logs.iter().for_each(|log| self.progress.expect(log));
                 let until = Instant::now() + self.timeout;
-                trace.searched = in_parallel(logs, |log| self.read(log, until, &found, &schemas));
+                let (timers, others): (Vec<_>, Vec<_>) =
+                    logs.into_iter().partition(|log| log.topic == Topic::Timers);
+                trace.searched = in_parallel(others, |log| self.read(log, until, &found, &schemas));
+                // The tiers show which timers are meant, and how far back their arms are.
+                trace.searched.extend(timers.into_iter().map(|log| self.read(log, until, &found, &schemas)));
             }
             Err(error) => trace.gaps.push(format!("the tiers were not read: {error}")),
         }
@@ -119,9 +123,16 @@ impl Tracer<'_> {
         trace
     }
 
-    fn read(&self, log: Log, until: Instant, found: &Mutex<Found>, schemas: &Schemas) -> Searched {
-        // A cancel has nothing of its timer's record but the id.
+    fn read(&self, mut log: Log, until: Instant, found: &Mutex<Found>, schemas: &Schemas) -> Searched {
+        // A cancel has nothing of its timer's record but the id, so the timers that match are followed by that.
         let (mut timers, topic) = (BTreeSet::new(), log.topic);
+        for copy in lock(found).copies.iter().filter(|_| topic == Topic::Timers) {
+            let Some((arm, key)) = copy.timer() else { continue };
+            timers.insert(key);
+            if !copy.is_finished {
+                log.reach_back(arm, self.progress);
+            }
+        }
         let keys: Vec<_> = self.search.keys().flat_map(|key| &key.forms).collect();
         log.read(&keys, until, self.progress, |record, copy| {
             let is_it = self.search.matches(record, schemas);

@@ -31,7 +31,7 @@ impl Archive {
             let Some(since) = since else { continue };
             let (began, archive) = (clock::wall(), self.id()?);
             let is_ours = |mark: &RedriveMark<'_>| (mark.archive, mark.redrive) == (&*archive, job.id);
-            let found = match search(letters, is_ours, since - SKEW, &config.entry_topic(), cluster) {
+            let found = match search(letters, is_ours, since, &config.entry_topic(), cluster) {
                 Err(error) if error.is_forbidden() => Vec::new(),
                 found => found?,
             };
@@ -52,18 +52,23 @@ fn search(
     cluster: &Cluster,
 ) -> Result<Vec<i64>, kafka::Error> {
     let partitions = Vec::from_iter((0..cluster.partitions(topic)?).map(|number| (topic.to_owned(), number)));
-    let starts = cluster.offsets_since(&partitions, since)?;
-    let ranges = starts.into_iter().zip(cluster.offsets(&partitions)?).map(|(start, log)| start..log.end);
-    let (reader, mut found) = (cluster.reader(topic)?, Vec::new());
-    let mut scan = reader.scan(ranges.enumerate().collect())?;
-    scan.until = Some(Instant::now() + LONGEST_SEARCH);
-    while !letters.is_empty()
-        && let Some(read) = scan.next()
-    {
-        if let Read::Record(_, fetched) = read? {
-            found.extend(
-                RedriveMark::of(&fetched.record).filter(&is_ours).and_then(|it| letters.take(&it.letter)),
-            );
+    let (logs, starts) = (cluster.offsets(&partitions)?, cluster.offsets_since(&partitions, since)?);
+    let before = cluster.offsets_since(&partitions, since - SKEW)?;
+    let (reader, until, mut found) = (cluster.reader(topic)?, Instant::now() + LONGEST_SEARCH, Vec::new());
+    // The likeliest place comes first, because a busy tier cannot be read far in the time.
+    for (from, to) in [(&starts, &vec![i64::MAX; logs.len()]), (&before, &starts)] {
+        let ranges =
+            logs.iter().enumerate().map(|(number, log)| (number, from[number]..to[number].min(log.end)));
+        let mut scan = reader.scan(ranges.collect())?;
+        scan.until = Some(until);
+        while !letters.is_empty()
+            && let Some(read) = scan.next()
+        {
+            if let Read::Record(_, fetched) = read? {
+                found.extend(
+                    RedriveMark::of(&fetched.record).filter(&is_ours).and_then(|it| letters.take(&it.letter)),
+                );
+            }
         }
     }
     Ok(found)

@@ -12,5 +12,6 @@ mod request;
 mod runner;
 
 pub use outcomes::{Outcome, Progress, Retrying};
+pub use owner::Ownership;
 pub use request::{DEFAULT_RATE, Redrive};
 pub use runner::Runner;

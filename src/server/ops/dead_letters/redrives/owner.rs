@@ -7,6 +7,7 @@ use crate::kafka::router::Cluster;
 use crate::kafka::{self, clock};
 use crate::protocol::redrive::Claim;
 use crate::server::engine::config::{Config, Database};
+use crate::server::ops::dead_letters::Archive;
 
 /// How soon a running job notices that another archive has taken over.
 const REFRESH: Duration = Duration::from_secs(2);
@@ -20,8 +21,8 @@ const REFRESH: Duration = Duration::from_secs(2);
 pub struct OtherArchive(Claim);
 
 impl OtherArchive {
-    pub fn warning(&self) -> String {
-        format!("This takes over from {}, which may have sent some of these letters already.", self.0.place)
+    pub fn place(&self) -> &str {
+        &self.0.place
     }
 }
 
@@ -37,11 +38,8 @@ pub struct Ownership<'a> {
 }
 
 impl<'a> Ownership<'a> {
-    pub(super) fn read(
-        archive: String,
-        config: &'a Config,
-        cluster: &'a Cluster,
-    ) -> Result<Self, kafka::Error> {
+    pub fn read(archive: &mut Archive, config: &'a Config, cluster: &'a Cluster) -> anyhow::Result<Self> {
+        let archive = archive.id()?;
         let mut new =
             Ownership { archive, config, cluster, claim: None, offsets: None, read_at: Instant::now() };
         new.read_again()?;

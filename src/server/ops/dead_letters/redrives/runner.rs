@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 
 use super::jobs::LockedJob;
-use super::owner::{OtherArchive, Ownership};
+use super::owner::Ownership;
 use crate::kafka::router::Cluster;
-use crate::kafka::state::{ErrorClass, ProducerKind, RequestError};
+use crate::kafka::state::{ErrorClass, ProducerKind, RequestError, WRITE_TIMEOUT};
 use crate::kafka::{Writer, clock};
 use crate::protocol::headers::Name;
 use crate::protocol::record::Record;
 use crate::protocol::redrive::RedriveMark;
 use crate::protocol::time::Time;
 use crate::server::engine::config::Config;
-use crate::server::engine::redrive_job::{Job, Turn, Wish};
+use crate::server::engine::redrive_job::{Job, LEASE, Turn, Wish};
 use crate::server::engine::route::RedriveOptions;
 use crate::server::ops::dead_letters::letter::{Event, State};
 use crate::server::ops::dead_letters::selection::Status;
@@ -51,7 +51,7 @@ impl<'a> Runner<'a> {
             cluster.has_topic(&topic)?,
             "the entry tier {topic} does not exist or may not be seen; create it with `retry-router setup`"
         );
-        let ownership = Ownership::read(archive.id()?, config, cluster)?;
+        let ownership = Ownership::read(archive, config, cluster)?;
         let open = |kind| Writer::open(&cluster.settings.router_producer(kind, None), None);
         let (batching, alone) = (open(ProducerKind::Shared)?, open(ProducerKind::Alone)?);
         Ok(Runner { id: fastrand::u32(..), config, ownership, topic, batching, alone })
@@ -71,7 +71,7 @@ impl<'a> Runner<'a> {
             let (wish, refusal) = (wish(&job), self.ownership.refreshed().err());
             let started = Instant::now();
             let (turn, batch) = archive.with_job(id, |locked| {
-                refusal.as_ref().inspect(|refusal| locked.job.stop(Some(OtherArchive::to_string(refusal))));
+                refusal.as_ref().inspect(|refusal| locked.job.stop(Some(refusal.to_string())));
                 let turn = locked.job.turn(self.id, wish, clock::wall());
                 let batch = (turn == Turn::Send).then(|| self.take(locked, state, &options)).transpose()?;
                 job = locked.job.clone();
@@ -80,6 +80,12 @@ impl<'a> Runner<'a> {
             let pause = match (turn, batch) {
                 (Turn::End, _) => return Ok(job),
                 (_, None) => WATCH,
+                // The process was suspended, and an operator may since have taken these letters for unsent.
+                (_, Some(batch)) if clock::wall() + WRITE_TIMEOUT > batch.time + LEASE => {
+                    let mut ids = batch.records.iter().map(|&(id, _)| id);
+                    archive.with_job(id, |locked| ids.try_for_each(|id| locked.withdraw(id, None)))?;
+                    WATCH
+                }
                 (_, Some(batch)) => {
                     let errors = self.send(&batch.records);
                     job = archive.with_job(id, |locked| self.conclude(locked, &batch, errors))?;

@@ -1,0 +1,126 @@
+//! `dlq redrive`.
+
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+
+use super::change::{Args, Preview};
+use super::progress::Running;
+use super::select::OpenArchive;
+use super::view;
+use crate::kafka::clock;
+use crate::server::cli::output::{self, Outcome};
+use crate::server::engine::route::RedriveOptions;
+use crate::server::ops::dead_letters::{Action, DEFAULT_RATE, Redrive, Runner};
+use crate::server::ops::load::{ConfigFile, read_limited};
+use crate::server::ops::schemas::schema_id;
+
+const MAX_VALUE: usize = 10 << 20;
+
+#[derive(clap::Args)]
+pub struct RedriveArgs {
+    /// Records a second
+    #[arg(long, default_value_t = DEFAULT_RATE)]
+    rate: NonZeroU32,
+    /// Remove expires_at, so that expired records are sent too
+    #[arg(long)]
+    drop_expiry: bool,
+    /// Repair it: send this file's bytes as its value
+    #[arg(long, value_name = "FILE", requires = "ids", value_hint = clap::ValueHint::FilePath)]
+    value_file: Option<PathBuf>,
+    /// Repair it: send this file's JSON, encoded with the letter's own schema
+    #[arg(long, value_name = "FILE", requires = "ids", conflicts_with = "value_file", value_hint = clap::ValueHint::FilePath)]
+    value_json: Option<PathBuf>,
+    /// Repair it: send it to this origin
+    #[arg(long, value_name = "TOPIC", requires = "ids")]
+    to: Option<String>,
+    #[command(flatten)]
+    running: Running,
+    #[command(flatten)]
+    args: Args,
+}
+
+impl RedriveArgs {
+    pub fn run(&self, file: &ConfigFile) -> anyhow::Result<Outcome> {
+        let read = |path: &Path| {
+            read_limited(path, MAX_VALUE).with_context(|| format!("cannot read {}", path.display()))
+        };
+        let value = self.value_file.as_deref().or(self.value_json.as_deref()).map(read).transpose()?;
+        let options = RedriveOptions { drop_expiry: self.drop_expiry, to: self.to.clone(), value };
+        let (filter, note) = self.args.checked(Action::Redrive)?;
+        let (mut redrive, open) =
+            (Redrive { filter, note, rate: self.rate, options }, OpenArchive::new(file)?);
+        redrive.check(&open.config, &open.cluster)?;
+        self.running.check(&open.config)?;
+        self.args.with_preview(open, redrive.filter.clone(), |open, preview| {
+            for &id in &self.args.ids {
+                preview.warnings.extend(self.try_one(id, open, &mut redrive.options)?);
+            }
+            self.confirm_and_run(Redrive { filter: preview.filter.clone(), ..redrive }, open, preview)
+        })
+    }
+
+    /// Refuses a letter that would die again, and encodes and shows a repair. Returns a warning if it has one.
+    fn try_one(
+        &self,
+        id: i64,
+        open: &mut OpenArchive,
+        options: &mut RedriveOptions,
+    ) -> anyhow::Result<Option<String>> {
+        let (dead, schemas) = (open.archive.letter(id)?.record, &open.archive.schemas);
+        let original = dead.value().unwrap_or_default();
+        if let (Some(path), Some(value)) = (&self.value_json, &mut options.value) {
+            ensure!(
+                schema_id(original).is_some(),
+                "the value of dead letter {id} is not in Confluent's wire format, so it has no schema; use --value-file"
+            );
+            let encoded = schemas.encode(original, value);
+            *value =
+                encoded.with_context(|| format!("cannot encode {} for dead letter {id}", path.display()))?;
+        }
+        let record = options
+            .apply(&dead, &open.config, clock::wall())
+            .map_err(|why| anyhow!("dead letter {id} would die again. {why} See --to and --drop-expiry."))?;
+        if options.is_repair() && !self.args.report.json {
+            output::line("\nThe original is kept. It is sent as:\n")?;
+            view::print_record(&record, schemas)?;
+        }
+        let loses_frame = options.value.as_ref().is_some_and(|value| schema_id(value).is_none());
+        Ok(schema_id(original).filter(|_| loses_frame).map(|schema| {
+            format!(
+                "The letter's value is in Confluent's wire format, with schema {schema}, and the file is not. \
+                 Its consumers will probably fail to read it; use --value-json."
+            )
+        }))
+    }
+
+    fn confirm_and_run(
+        &self,
+        redrive: Redrive,
+        open: &mut OpenArchive,
+        preview: &mut Preview,
+    ) -> anyhow::Result<bool> {
+        let (RedriveArgs { args, running, rate, to, .. }, total) = (self, preview.stats.total);
+        let OpenArchive { config, cluster, archive, .. } = open;
+        if total == 0 {
+            return args.end_unapplied(preview);
+        }
+        preview.warnings.extend(archive.warnings(&preview.filter, to.as_deref(), config, cluster)?);
+        let mut runner = None;
+        match Runner::new(archive, config, cluster) {
+            Err(error) if args.dry_run => preview.warnings.push(format!("{error:#}")),
+            new => preview.warnings.extend(running.check_owner(runner.insert(new?))?),
+        }
+        let takes = output::duration(Duration::from_secs(total.div_ceil(rate.get().into())));
+        let plan =
+            format!("Send {total} back through {}, at {rate} a second ({takes})", config.entry_topic());
+        let (true, Some(mut runner)) = (args.confirm(&plan, preview)?, runner) else {
+            return args.end_unapplied(preview);
+        };
+        running.claim(&mut runner, &args.by)?;
+        let id = redrive.start(archive)?.id;
+        running.attend(id, runner, archive, cluster, &args.report, preview.json(true))
+    }
+}
