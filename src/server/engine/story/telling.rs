@@ -119,8 +119,10 @@ impl Teller {
             let is_same = |wait: &Event| {
                 told.0.last().is_some_and(|last| last.event == wait.event && last.text == wait.text)
             };
-            let has_just_fired = earlier.last().is_some_and(|it| it.copy.topic == Topic::Timers);
-            if let Some(wait) = wait.filter(|wait| !is_same(wait) && !has_just_fired) {
+            // A leader writes to a tier only to have the record routed again.
+            let is_passing = stay.copy.topic != Topic::Held
+                && earlier.last().is_some_and(|it| matches!(it.copy.topic, Topic::Timers | Topic::Held));
+            if let Some(wait) = wait.filter(|wait| !is_same(wait) && !is_passing) {
                 told.add(wait);
             }
         }
