@@ -45,6 +45,8 @@ config:
     topic: "{origin}.dlq"
     retention: 14d
     keep_resolved: 60d
+  schema_registry:
+    url: http://registry:8081
   http:
     listen: 0.0.0.0:8080
   policy:

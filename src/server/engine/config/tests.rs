@@ -204,6 +204,31 @@ fn an_archive_is_shown_without_its_password() {
 }
 
 #[test]
+fn a_registry_takes_its_login_from_keys_or_its_url_and_never_shows_it() {
+    let read = |keys: &str| parse(&format!("{LEAST}[schema_registry]\n{keys}")).map(|it| it.schema_registry);
+    for keys in [
+        "url = 'https://r/v7'\nusername = 'a b'\npassword = '${PASSWORD}'",
+        "url = 'https://a%20b:${PASSWORD}@r/v7'",
+    ] {
+        let registry = read(keys).unwrap().unwrap();
+        assert!(!format!("{registry:?}").contains("hunter2"));
+        let login = [&registry.username, &registry.password].map(|it| it.as_ref().unwrap().expose());
+        assert_eq!((&*registry.url, login), ("https://r/v7", ["a b", "hunter2"]));
+    }
+    assert!(read("url = '${UNSET:-}'").unwrap().is_none());
+    for (keys, says) in [
+        ("url = 'registry:8081'", "starts with http://"),
+        ("url = 'http://a:8081,http://b:8081'", "takes one address"),
+        ("token = 'x'", "has no `url`"),
+        ("url = 'http://r'\npassword = 'x'", "no `username`"),
+        ("url = 'http://r'\nusername = 'a'\ntoken = 'x'", "not both"),
+    ] {
+        let error = read(keys).unwrap_err().to_string();
+        assert!(error.contains(says), "{keys}: {error}");
+    }
+}
+
+#[test]
 fn a_wildcard_reaches_neither_internal_nor_compacted_nor_own_topics() {
     let config = parse("levels = [\"5s\"]\norigins = [\"*\", \"_named\", \"named_state\"]").unwrap();
     let compacted =

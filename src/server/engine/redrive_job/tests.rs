@@ -131,3 +131,15 @@ fn whatever_befalls_its_runners_a_job_ends_with_true_counts_and_each_letter_sent
     }
     assert!(in_doubt > 0);
 }
+
+#[test]
+fn every_stored_job_is_read_and_written_as_it_always_was() {
+    let lines = include_str!("../../../../tests/fixtures/formats.txt").lines();
+    let jobs = Vec::from_iter(lines.filter_map(|line| line.strip_prefix("job | ")?.split_once(" | ")));
+    assert!(!jobs.is_empty());
+    for (stored, meaning) in jobs {
+        let job: Job = serde_json::from_str(stored).unwrap();
+        let said = format!("{}, {} handled", job.state_name(job.started), job.counts.handled());
+        assert_eq!((&*said, &*serde_json::to_string(&job).unwrap()), (meaning, stored));
+    }
+}

@@ -100,7 +100,9 @@ function describe(action, { count: total, entry, exceptions, warnings }, filter)
       ? "will be marked as discarded. Nothing is deleted, and you can still redrive later."
       : `will be written to ${entry}, to return to the origin with a fresh set of retries.`;
   const sentence = h("p", {}, h("strong", {}, counted(total, "letter")), ` ${fate}`);
-  const notices = warnings.map((warning) => action !== "discard" && h("p", { class: "notice warn" }, warning));
+  const notices = warnings.map(
+    (warning) => action !== "discard" && h("p", { class: "notice warn" }, warning),
+  );
   if (!filter) return [sentence, ...notices];
   const top = exceptions.slice(0, TOP);
   const rest = total - sum(top.map((reason) => reason.count));
@@ -186,7 +188,11 @@ async function run(action, body, total, stopper) {
   /** @param {string} state */
   const report = (state) => {
     const { done, left_open, problems, skipped = 0, in_doubt = 0 } = progress;
-    const others = Object.entries({ "not sent": left_open, "in doubt": in_doubt, "resolved by someone else": skipped })
+    const others = Object.entries({
+      "not sent": left_open,
+      "in doubt": in_doubt,
+      "resolved by someone else": skipped,
+    })
       .filter(([, number]) => number)
       .map(([what, number]) => `, ${count(number)} ${what}`);
     const outcome = `${count(done)} of ${count(total)} ${action === "discard" ? "discarded" : "redriven"}`;
@@ -204,7 +210,8 @@ async function run(action, body, total, stopper) {
   const stop = () => {
     stopping = true;
     if (action === "discard") stopper.abort();
-    else if (progress.redrive) api.stopRedrive(progress.redrive).catch((error) => fill($("action-error"), message(error)));
+    else if (progress.redrive)
+      api.stopRedrive(progress.redrive).catch((error) => fill($("action-error"), message(error)));
   };
   $("stop").onclick = stop;
   dialog.oncancel = (event) => event.preventDefault();

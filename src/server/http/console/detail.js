@@ -42,7 +42,8 @@ export async function showDetail(id, changed) {
     fill($("detail-body"), ...describe(letter));
     fill(
       $("detail-actions"),
-      ["open", "in_doubt"].includes(letter.state) && button("Discard…", start("discard"), { class: "danger" }),
+      ["open", "in_doubt"].includes(letter.state) &&
+        button("Discard…", start("discard"), { class: "danger" }),
       letter.state !== "redriven" && button("Repair…", start("repair")),
       letter.state !== "redriven" && button("Redrive…", start("redrive"), { class: "primary" }),
     );
@@ -70,7 +71,11 @@ function describe({ record, shown, history, ...letter }) {
     h("dl", { class: "facts" }, ...facts),
     history.length > 0 && part("History", h("ol", { class: "history" }, ...history.map(historyItem))),
     reason ? part("Reason", block(bytes(reason[1]))) : letter.reason && part("Reason", block(letter.reason)),
-    part("Value", shown.form === "null" ? block(bytes(null)) : block(shown.text, shown.form), shown.schema ?? shown.form),
+    part(
+      "Value",
+      shown.form === "null" ? block(bytes(null)) : block(shown.text, shown.form),
+      shown.schema ?? shown.form,
+    ),
     trace && part("Trace", block(bytes(trace[1]))),
     others.length > 0 && part("Headers", headers(others)),
   ];
