@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+from datetime import UTC, datetime
 
 from confluent_kafka import Producer
 from playwright.sync_api import expect, sync_playwright
@@ -204,9 +205,26 @@ def dead_letters(page):
     press(page, "Redrive matching…")
     expect(action).to_contain_text("55 letters will be written")
     expect(action).to_contain_text(f"{ORIGIN} · TimeoutException")
+    before_late = datetime.now(UTC).isoformat()
     hand_over("late", failure_reason="TimeoutException: the provider is slow", retryable="false")
     expect(page.locator("#open-total")).to_have_text("56 open")
-    confirm("Redrive 55 letters", "55 of 55 redriven")
+    action.locator("[name=rate]").fill("1")
+    sign(action)
+    press(action, "Redrive 55 letters")
+    expect(action).to_contain_text(re.compile(r"[1-9] of 55 redriven"))
+    press(action, "Stop")
+    expect(action).to_contain_text(re.compile(r"Stopped\. \d+ of 55 redriven\.This is redrive 4"))
+    left = 55 - int(re.findall(r"(\d+) of 55", action.inner_text())[0])
+    press(action, "Done")
+    expect(matches).to_have_text(f"{left + 1} letters found")
+    search.locator("[name=until]").evaluate("(field, time) => field.value = time", before_late)
+    press(search, "Search")
+    press(page, "Redrive matching…")
+    expect(action).to_contain_text(f"{left} letters will be written")
+    action.locator("[name=rate]").fill("100")
+    confirm(f"Redrive {left} letters", f"{left} of {left} redriven")
+    search.locator("[name=until]").evaluate("field => field.value = ''")
+    press(search, "Search")
     expect(matches).to_have_text("1 letter found")
 
     # An age counts from the preview.

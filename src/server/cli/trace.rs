@@ -61,6 +61,7 @@ fn print(trace: &Trace) -> std::io::Result<()> {
             false => "No such record was found, but the search was not complete.",
         })?;
     }
+    notes.iter().try_for_each(|note| output::text(&format!("note: {note}")))?;
     if let Some(value) = value {
         output::line("")?;
         output::text(&format!("key: {}", key.as_deref().unwrap_or("-")))?;
@@ -76,13 +77,12 @@ fn print(trace: &Trace) -> std::io::Result<()> {
     archive.iter().try_for_each(|archive| {
         output::text(&format!("  the archive, {archive}: every dead letter in it"))
     })?;
-    notes.iter().try_for_each(|note| output::text(&format!("note: {note}")))?;
     gaps.iter().try_for_each(|gap| output::text(&format!("finding: there may be more: {gap}")))
 }
 
 fn row(event: &Event) -> [String; 5] {
     let [origin, group] = [&event.origin, &event.group].map(output::optional_cell);
-    let name = <&str>::from(event.event).replace('_', " ") + if event.inferred { " (inferred)" } else { "" };
+    let name = <&str>::from(event.event).to_owned() + if event.inferred { " (inferred)" } else { "" };
     [event.time.to_string(), name, origin, group, output::cell(&event.text, 160)]
 }
 

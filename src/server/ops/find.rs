@@ -117,7 +117,7 @@ pub fn find(search: &Search, time: Duration, config: &Config, cluster: &Cluster)
             found.dead_letters.push(Dead::new(letter, &schemas));
             found.dead_letters.len() < LIMIT
         })?;
-        caught_up
+        caught_up.map(|()| found.notes.extend(archive.other_owner(config, cluster)))
     });
     found.gaps.extend(searched.err().map(|error| format!("{error:#}")));
     if found.waiting.len().max(found.dead_letters.len()) == LIMIT {

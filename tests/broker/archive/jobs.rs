@@ -138,6 +138,7 @@ fn a_batch_that_a_crash_cut_short_is_sent_again_only_when_asked(store: Store) {
     wait_until("the first batch", || lost.has_caught());
     killed.signal(Signal::SIGKILL);
     killed.exit();
+    assert_eq!(deployment.count("in_doubt"), 2);
 
     let _router = deployment.start();
     wait_until("the router to finish it", || deployment.redrive("1")["state"] == "finished");
@@ -150,6 +151,8 @@ fn a_batch_that_a_crash_cut_short_is_sent_again_only_when_asked(store: Store) {
     deployment.dlq(&["redrive", "1", "--state", "in_doubt", "--yes"]);
     deployment.dlq(&["discard", "--state", "in_doubt", "--yes"]);
     assert_eq!((deployment.sent(), deployment.count("discarded")), (vec![0, 2, 3, 4, 5], 1));
+    let first = deployment.redrive("1");
+    assert_eq!([&first["in_doubt"], &first["doubts_closed"]], [0, 2]);
     let history = &deployment.dlq(&["show", "1"])["history"];
     assert_eq!(
         json!([history[0]["in_doubt"], history[1]["in_doubt"], history[1]["redrive"]]),
@@ -220,9 +223,9 @@ fn of_two_archives_only_one_sends_until_the_other_takes_over(store: Store) {
     assert_eq!(running.exit().code(), Some(2));
     assert!(running.log().contains("another archive"), "{}", running.log());
     assert_eq!(deployment.json(&["status"])["paused"], json!([]));
-    let mut discard = deployment.program(env!("CARGO_BIN_EXE_retry-router").as_ref());
-    let said = discard.args(["dlq", "discard", "--dry-run", "--config"]).arg(first).output().unwrap().stdout;
-    assert!(String::from_utf8(said).unwrap().contains("warning: Another archive"));
+    let mut stats = deployment.program(env!("CARGO_BIN_EXE_retry-router").as_ref());
+    let said = stats.args(["dlq", "stats", "--config"]).arg(first).output().unwrap().stderr;
+    assert!(String::from_utf8(said).unwrap().contains("another archive redrives"));
 }
 
 fn a_redrive_shows_how_many_are_retrying_and_died_again(store: Store) {
@@ -323,7 +326,9 @@ fn two_prefixes_that_share_a_dead_letter_topic_each_take_their_own() {
     }
     one.kafka.expect(&one.dead_letters, 2);
     assert_eq!([one.listed(&[]), two.listed(&[])], [["1"], ["2"]]);
-    [&one, &two].map(|deployment| deployment.dlq(&["redrive", "--yes"]));
+    for deployment in [&one, &two] {
+        assert_eq!(deployment.dlq(&["redrive", "--yes"])["done"], 1);
+    }
     two.await_drained();
     let arrived = one.delivered(2);
     assert_eq!(sorted_ids(&arrived), ["1", "2"]);

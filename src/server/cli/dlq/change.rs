@@ -9,7 +9,7 @@ use super::select::{FilterArgs, OpenArchive};
 use super::view;
 use crate::protocol::audit_note::AuditNote;
 use crate::server::cli::output::{self, Outcome, Report};
-use crate::server::ops::dead_letters::{Action, Filter, Progress, Stats};
+use crate::server::ops::dead_letters::{Action, Filter, Progress, State, States, Stats};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,10 +73,18 @@ impl Args {
     fn preview(&self, open: &mut OpenArchive, mut filter: Filter) -> anyhow::Result<Preview> {
         for &id in &self.ids {
             if open.archive.stats(&Filter { ids: vec![id], ..filter.clone() })?.total == 0 {
-                let state = open.archive.letter(id)?.state().as_str();
-                bail!(
-                    "dead letter {id} is {state}, and the filters do not match it; --state is open unless it is given"
-                );
+                let (state, wanted) =
+                    (open.archive.letter(id)?.state(), filter.state.unwrap_or(States::Open));
+                let name = state.as_str();
+                match state {
+                    _ if wanted.one() == Some(state) => {
+                        bail!("dead letter {id} is {name}, but the filters do not match it")
+                    }
+                    State::Redriven => {
+                        bail!("dead letter {id} is redriven already; `dlq show {id}` says by whom")
+                    }
+                    _ => bail!("dead letter {id} is {name}; to take it all the same, add --state {name}"),
+                }
             }
         }
         open.archive.close(&mut filter)?;

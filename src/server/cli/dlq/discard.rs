@@ -6,15 +6,17 @@ use super::select::OpenArchive;
 use crate::protocol::time::whole_units;
 use crate::server::cli::output::{self, Outcome};
 use crate::server::engine::redrive_job::Wish;
-use crate::server::ops::dead_letters::{Action, Filter, Ownership, Progress};
+use crate::server::ops::dead_letters::{Action, Filter, Progress};
 use crate::server::ops::load::ConfigFile;
 
 pub(super) fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
     let (filter, note) = args.checked(Action::Discard)?;
     args.with_preview(OpenArchive::new(file)?, filter, |open, preview| {
-        preview.warnings.extend(other_archive(open));
         let (total, kept) = (preview.stats.total, whole_units(open.config.archive.keep_resolved));
-        if !args.confirm(&format!("Discard {total}, to be cleared from the archive after {kept}"), preview)? {
+        if !args.confirm(
+            &format!("Discard {total} in all, to be cleared from the archive after {kept}"),
+            preview,
+        )? {
             return args.end_unapplied(preview);
         }
         let watcher = Watcher::start(total)?;
@@ -24,17 +26,6 @@ pub(super) fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
         print_end(&Progress { counts, finished, redrive: None }, preview, args)?;
         Ok(finished)
     })
-}
-
-/// A discard needs no Kafka, so it goes ahead if that does not answer.
-fn other_archive(open: &mut OpenArchive) -> Option<String> {
-    let ownership =
-        (!open.behind).then(|| Ownership::read(&mut open.archive, &open.config, &open.cluster))?;
-    let other = ownership.ok()?.check().err()?;
-    Some(format!(
-        "Another archive redrives these letters, and will not know of this discard: {}.",
-        other.place()
-    ))
 }
 
 fn print_end(progress: &Progress, preview: &Preview, args: &Args) -> std::io::Result<()> {

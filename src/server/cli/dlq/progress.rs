@@ -108,7 +108,9 @@ pub fn print_end(job: &Job) -> std::io::Result<()> {
         JobState::Finished => format!("Done: {tally}. `dlq redrives {id}` shows what comes of it."),
         JobState::Stopped => format!("Stopped: {tally}. `dlq redrives resume {id}` goes on."),
         JobState::Running => {
-            format!("Redrive {id} is left to the routers. `dlq redrives {id}` shows how far it is.")
+            format!(
+                "Redrive {id} is left to the routers, and waits if none has this archive. `dlq redrives {id}` shows how far it is."
+            )
         }
     })
 }

@@ -15,6 +15,7 @@ use crate::server::cli::output::{self, Outcome};
 use crate::server::engine::route::RedriveOptions;
 use crate::server::ops::dead_letters::{Action, DEFAULT_RATE, Redrive, Runner};
 use crate::server::ops::load::{ConfigFile, read_limited};
+use crate::server::ops::readable::readable;
 use crate::server::ops::schemas::schema_id;
 
 const MAX_VALUE: usize = 10 << 20;
@@ -87,12 +88,13 @@ impl RedriveArgs {
             output::line("\nThe original is kept. It is sent as:\n")?;
             view::print_record(&record, schemas)?;
         }
-        let loses_frame = options.value.as_ref().is_some_and(|value| schema_id(value).is_none());
-        Ok(schema_id(original).filter(|_| loses_frame).map(|schema| {
-            format!(
+        let is_json = |bytes| readable(Some(bytes)).form == "json";
+        Ok(options.value.as_deref().and_then(|value| match (schema_id(original), schema_id(value)) {
+            (Some(schema), None) => Some(format!(
                 "The letter's value is in Confluent's wire format, with schema {schema}, and the file is not. \
                  Its consumers will probably fail to read it; use --value-json."
-            )
+            )),
+            _ => (is_json(original) && !is_json(value)).then(|| "The letter's value is JSON, and the file is not.".into()),
         }))
     }
 

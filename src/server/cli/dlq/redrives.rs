@@ -94,17 +94,17 @@ fn stop(file: &ConfigFile, id: i64, report: &Report) -> anyhow::Result<Outcome> 
 
 fn list(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
     let mut open = OpenArchive::as_it_is(file)?;
-    // Records move from the archive to the tiers and back, so they are counted in that order.
     open.settle_doubts();
-    let jobs = match args.id {
-        Some(id) => vec![open.archive.job(id)?],
-        None => open.archive.jobs(args.limit as usize)?,
+    let read_jobs = |archive: &mut Archive| match args.id {
+        Some(id) => archive.job(id).map(|job| vec![job]),
+        None => archive.jobs(args.limit as usize),
     };
-    let id = open.archive.id()?;
-    let retrying = (!jobs.is_empty())
-        .then(|| Retrying::read(&id, args.timeout, &open.config, &open.cluster))
-        .transpose();
+    let (has_any, id) = (!read_jobs(&mut open.archive)?.is_empty(), open.archive.id()?);
+    let retrying =
+        has_any.then(|| Retrying::read(&id, args.timeout, &open.config, &open.cluster)).transpose();
+    // Records move from the tiers to the archive, so they are counted in that order.
     open.catch_up();
+    let jobs = read_jobs(&mut open.archive)?;
     let gap =
         retrying.as_ref().err().map(|error| format!("it is not known how many are retrying: {error:#}"));
     let outcomes = jobs.into_iter().map(|job| open.archive.outcome(job, retrying.iter().flatten().next()));
@@ -118,13 +118,8 @@ fn list(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
             ["ID", "STARTED", "STATE", "LETTERS", "SENT", "RETRYING", "DIED AGAIN", "IN DOUBT", "BY", "WHY"];
         output::table(header, outcomes.iter().map(row))?;
         output::line("")?;
-        if gap.is_none() && !open.behind {
-            output::line(
-                "The others that were sent have been delivered. Only the application knows whether they succeeded.",
-            )?;
-        }
         for outcome in &outcomes {
-            explain(outcome, args.id.is_some())?;
+            explain(outcome, args.id.is_some(), !open.behind)?;
         }
         gap.iter().try_for_each(|gap| output::text(&format!("finding: {gap}")))?;
     }
@@ -146,24 +141,34 @@ fn row(it: &RedriveOutcome) -> [String; 10] {
     ]
 }
 
-fn explain(it: &RedriveOutcome, in_full: bool) -> std::io::Result<()> {
+fn explain(it: &RedriveOutcome, in_full: bool, is_caught_up: bool) -> std::io::Result<()> {
     let RedriveOutcome { id, died_again, in_doubt, remaining, skipped, left_open, rate, note, .. } = it;
     let trouble = it.trouble.as_deref().unwrap_or_default();
+    let is_at_rest = is_caught_up && it.state != "running";
+    let gone = it
+        .retrying
+        .filter(|_| is_at_rest)
+        .map_or(0, |retrying| it.sent.saturating_sub(retrying + died_again));
     let lines = [
+        (
+            gone > 0,
+            format!("{gone} delivered and not seen again; only the application knows whether they succeeded"),
+        ),
+        (
+            it.doubts_closed > 0,
+            format!("{} in doubt until someone redrove or discarded them", it.doubts_closed),
+        ),
         (in_full, format!("it sends {rate} a second, and was started {note}")),
         (it.trouble.is_some() && it.sent < it.total, format!("it stopped by itself: {trouble}")),
-        (
-            it.state == "stopped",
-            format!("{remaining} have yet to be sent; `dlq redrives resume {id}` goes on"),
-        ),
+        (it.state == "stopped", format!("{remaining} not yet tried; `dlq redrives resume {id}` goes on")),
         (
             it.state == "waiting",
             format!("no process runs it. A router with this archive will, or `dlq redrives resume {id}`"),
         ),
         (*died_again > 0, format!("{died_again} died again; `dlq stats --after-redrive {id}` shows why")),
         (*in_doubt > 0, format!("{in_doubt} may or may not have been sent; see `dlq list --state in_doubt`")),
-        (*skipped > 0, format!("{skipped} were resolved by someone else after the preview")),
-        (*left_open > 0, format!("{left_open} could not be sent, and are as they were")),
+        (*skipped > 0, format!("{skipped} resolved by someone else after the preview")),
+        (*left_open > 0, format!("{left_open} not sent, and left as before")),
     ];
     let problems = it.problems.iter().map(|it| (in_full, format!("dead letter {}: {}", it.id, it.problem)));
     let mut shown = lines.into_iter().chain(problems).filter(|&(is_shown, _)| is_shown);

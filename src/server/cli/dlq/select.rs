@@ -6,7 +6,7 @@ use tracing::warn;
 
 use crate::kafka::router::Cluster;
 use crate::protocol::headers::Cause;
-use crate::server::cli::output::Outcome;
+use crate::server::cli::output::{Outcome, printable};
 use crate::server::engine::config::Config;
 use crate::server::ops::dead_letters::{Archive, Archiver, Filter, States, TimeBound};
 use crate::server::ops::load::ConfigFile;
@@ -41,6 +41,8 @@ impl OpenArchive {
         {
             warn!(reason = format!("{error:#}"), "the archive may lack the newest dead letters");
             self.behind = true;
+        } else if let Some(warning) = self.archive.other_owner(&self.config, &self.cluster) {
+            warn!("{}", printable(&warning));
         }
     }
 

@@ -36,7 +36,7 @@ pub fn tell(copies: &[Copy], letters: &[Letter], is_whole: bool, config: &Config
         let entered = event.redrive.zip(event.dead_letter).and_then(|mark| entered.get(&mark));
         event.time = entered.map_or(event.time, |&time| time.min(event.time));
     }
-    events.sort_by_key(|event| (event.time, event.event == Kind::Scheduled && event.redrive.is_some()));
+    events.sort_by_key(|event| event.time);
     let is_followed = |end: &Event| {
         let is_new =
             |it: &&Event| matches!(it.event, Kind::Failed | Kind::Scheduled | Kind::Armed | Kind::Replaced);

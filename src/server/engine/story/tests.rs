@@ -1,6 +1,7 @@
 //! Stories of records that the real routing has carried through the tiers.
 
 use super::*;
+use crate::protocol::audit_note::AuditNote;
 use crate::protocol::record::Record;
 use crate::protocol::time::Time;
 use crate::server::engine::catalog::{Catalog, TopicFacts};
@@ -172,4 +173,16 @@ fn a_letter_ends_its_trip_although_the_routers_clock_is_behind() {
     logs.fail("billing", 3, 0, i64::MAX);
     logs.letters[0].time.0 -= 2000;
     assert!(logs.told("billing", true).ends_with("delivered failed died | died"));
+}
+
+#[test]
+fn a_redrive_comes_before_what_it_sent_whatever_its_clock_said() {
+    let mut logs = Logs::new("");
+    logs.route(failure("billing", &[("retryable", "false")]), 0, i64::MAX);
+    let (note, time) = (AuditNote { by: "on-call".into(), reason: String::new() }, Time(T0 + 9000));
+    logs.letters[0].acts.push(Act { kind: Kind::Redriven, is_repair: false, time, note, redrive: Some(1) });
+    logs.route(failure("billing", &[("deliver_after", "0s"), ("retry_redrive", "a 1 1")]), 5000, i64::MAX);
+    assert_eq!(logs.told("billing", true), "failed died redriven scheduled delivered | delivered");
+    logs.copies.remove(0);
+    assert_eq!(logs.told("billing", true), "died redriven scheduled delivered | delivered");
 }

@@ -172,7 +172,7 @@ impl Stay<'_> {
     }
 }
 
-/// In the order in which they began.
+/// In the order in which they began, after those of which only a letter is left.
 pub(super) fn join<'a>(copies: &'a [Copy], letters: &'a [Letter], config: &Config) -> Vec<Trip<'a>> {
     let mut stays: Vec<_> = copies.iter().map(|copy| stay(copy, config)).collect();
     // Two copies of one trip can have the same millisecond. The later one is then further on.
@@ -213,6 +213,7 @@ pub(super) fn join<'a>(copies: &'a [Copy], letters: &'a [Letter], config: &Confi
             None => trips.push(Trip { stays: Vec::new(), letter: Some(letter) }),
         }
     }
+    trips.sort_by_key(|trip| trip.stays.first().map(|first| first.copy.time));
     trips
 }
 

@@ -200,6 +200,12 @@ async function run(action, body, total, stopper) {
       $("progress"),
       h("progress", { max: total, value: done + left_open + skipped + in_doubt, "aria-label": "Progress" }),
       h("p", {}, h("strong", {}, state), ` ${outcome}${others.join("")}.`),
+      Boolean(progress.redrive) &&
+        h(
+          "p",
+          { class: "hint" },
+          `This is redrive ${progress.redrive}. “retry-router dlq redrives” follows, stops and resumes it.`,
+        ),
       ...problems.map(({ id, problem }) => h("p", { class: "notice warn" }, `#${id}: ${problem}`)),
     );
   };
@@ -223,7 +229,7 @@ async function run(action, body, total, stopper) {
       if (stopping && !progress.done) stop();
     }
   } catch (error) {
-    if (stopping) report("Stopped after the current batch. At least");
+    if (stopping) report(action === "discard" ? "Stopped after the current batch. At least" : "Stopped.");
     else {
       report("Failed.");
       fill($("action-error"), message(error));

@@ -62,6 +62,7 @@ impl DeadLetter {
             history.len() <= 2 * redrives.min(MAX_REDRIVES) + 2,
             "its history is longer than a letter's can be"
         );
+        ensure!(history.iter().all(|it| it.redrive <= Some(MAX_ID)), "a redrive's id is over {MAX_ID}");
         history.iter().try_for_each(|event| event.note.check())?;
         Ok(DeadLetter {
             id,

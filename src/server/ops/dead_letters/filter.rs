@@ -90,7 +90,7 @@ impl Filter {
 }
 
 impl States {
-    pub(super) fn one(self) -> Option<State> {
+    pub fn one(self) -> Option<State> {
         match self {
             States::Open => Some(State::Open),
             States::Redriven => Some(State::Redriven),

@@ -6,6 +6,7 @@ use sqlx::Row;
 
 use super::archive::{Cursor, Order::*};
 use super::db::{BATCH, col, select, short};
+use super::letter::{SENDING, State};
 use super::links::after_redrive;
 use super::{Archive, DeadLetter, Filter, States, TimeBound};
 use crate::protocol::record::Record;
@@ -20,7 +21,7 @@ impl Archive {
         let equal = |name, text: &Option<String>| Some(col(name).eq(short(text.as_ref()?.trim().as_bytes())));
         let among = |table, which| col("id").in_subquery(ids(table, which));
         let conditions = [
-            filter.state.unwrap_or(States::Open).one().map(|state| col("state").eq(state as i64)),
+            filter.state.unwrap_or(States::Open).one().map(has_state),
             equal("origin", &filter.origin),
             equal("origin_group", &filter.group),
             equal("cause", &filter.cause),
@@ -88,7 +89,7 @@ impl Archive {
     /// With a registry, this decodes every key that may be in Confluent's wire format.
     fn has_key(&mut self, key: &KeyText) -> anyhow::Result<Expr> {
         let (mut forms, mut last) = (Vec::from_iter(key.forms.iter().map(|form| short(form))), vec![0]);
-        while self.has_registry {
+        loop {
             let mut next = select("dead_letters", ["record_key"]);
             next.distinct()
                 .and_where(col("record_key").gt(last.clone()).and(col("record_key").lt(vec![1_u8])));
@@ -98,12 +99,18 @@ impl Archive {
                 forms
                     .extend((forms.len() < MAX_LISTED && key.is(&last, &self.schemas)).then(|| last.clone()));
             }
-            if rows.len() < BATCH {
+            // Without a registry, a few are enough to learn that there are such keys.
+            if rows.len() < BATCH || !self.has_registry {
                 break;
             }
         }
         Ok(col("record_key").is_in(forms))
     }
+}
+
+/// One that is on its way counts as in doubt, because its process may have just crashed.
+fn has_state(state: State) -> Expr {
+    col("state").is_in([state as i64].into_iter().chain((state == State::InDoubt).then_some(SENDING)))
 }
 
 /// The letters that follow this one, newest first. If it is gone, those with a lower id.

@@ -26,4 +26,4 @@ pub use filter::{Filter, States, TimeBound};
 pub use letter::{Action, DeadLetter, State, Summary, preview};
 pub use location::Location;
 pub use record_json::Bytes;
-pub use redrives::{DEFAULT_RATE, Outcome as RedriveOutcome, Ownership, Progress, Redrive, Retrying, Runner};
+pub use redrives::{DEFAULT_RATE, Outcome as RedriveOutcome, Progress, Redrive, Retrying, Runner};

@@ -96,6 +96,12 @@ impl Db {
             self.insert("records", records.map(|(id, bytes)| [("id", id.into()), ("record", bytes.into())]))?;
             self.link(added.iter().map(|&(id, _, letter)| (id, letter)))?;
             self.record(&events)?;
+            // So that no two redrives in the histories have one number.
+            if let Some(last) = events.iter().filter_map(|(.., event)| event.redrive).max() {
+                let mut next = Query::update();
+                next.table("retry_archive").value("next_redrive", last + 1);
+                self.rows(next.and_where(col("next_redrive").lte(last)))?;
+            }
             self.rows(Query::update().table("archive").value("next_id", next_id))?;
         }
         Ok(stored)

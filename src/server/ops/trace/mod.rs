@@ -100,7 +100,9 @@ impl Tracer<'_> {
         let searched = Archive::open(self.config).and_then(|mut archive| {
             archive.schemas = schemas.clone();
             trace.archive = Some(self.config.archive.database.to_string());
-            self.read_archive(&mut archive, &mut found)
+            self.read_archive(&mut archive, &mut found)?;
+            trace.notes.extend(archive.other_owner(self.config, self.cluster));
+            Ok(())
         });
         trace.gaps.extend(searched.err().map(|error| format!("{error:#}")));
         if found.is_full() {

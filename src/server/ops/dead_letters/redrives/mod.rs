@@ -12,6 +12,5 @@ mod request;
 mod runner;
 
 pub use outcomes::{Outcome, Progress, Retrying};
-pub use owner::Ownership;
 pub use request::{DEFAULT_RATE, Redrive};
 pub use runner::Runner;

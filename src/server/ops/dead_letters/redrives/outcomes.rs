@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::ensure;
+use sea_query::{Expr, ExprTrait};
 use serde::Serialize;
 
 use crate::kafka::router::Cluster;
@@ -16,8 +17,13 @@ use crate::protocol::time::Time;
 use crate::server::engine::config::Config;
 use crate::server::engine::redrive_job::{Counts, Job, JobState, Problem};
 use crate::server::ops::dead_letters::Archive;
+use crate::server::ops::dead_letters::db::{col, select};
+use crate::server::ops::dead_letters::selection::Status;
 use crate::server::ops::held::HeldStatus;
 use crate::server::ops::status::{self, Depth};
+
+const HAS_NO_LATER_EVENT: &str =
+    "steps + 1 = (SELECT COUNT(*) FROM history WHERE history.id = retry_selected.id)";
 
 /// How far a redrive or a discard is.
 #[derive(Default, Serialize)]
@@ -53,6 +59,8 @@ pub struct Outcome {
     pub retrying: Option<u64>,
     pub died_again: u64,
     pub in_doubt: u64,
+    /// They were in doubt, and an operator has since redriven or discarded them.
+    pub doubts_closed: u64,
     pub skipped: u64,
     pub left_open: u64,
     /// They have not had their turn.
@@ -90,9 +98,20 @@ impl Retrying {
 }
 
 impl Archive {
+    fn still_in_doubt(&mut self, redrive: i64) -> anyhow::Result<u64> {
+        let selection =
+            select("retry_selections", ["selection"]).and_where(col("redrive").eq(redrive)).take();
+        let mut count = select("retry_selected", []);
+        count.expr(col("id").count()).and_where(col("selection").in_subquery(selection));
+        count.and_where(col("status").eq(Status::InDoubt as i64)).and_where(Expr::cust(HAS_NO_LATER_EVENT));
+        Ok(self.db.numbers(&count)?[0] as u64)
+    }
+
     pub fn outcome(&mut self, job: Job, retrying: Option<&Retrying>) -> anyhow::Result<Outcome> {
         let (state, remaining) = (job.state_name(clock::wall()), job.counts.total - job.counts.handled());
         let Job { id, note, started, rate, trouble, counts, .. } = job;
+        let in_doubt =
+            if counts.in_doubt > 0 { Ord::min(self.still_in_doubt(id)?, counts.in_doubt) } else { 0 };
         Ok(Outcome {
             id,
             state,
@@ -103,7 +122,8 @@ impl Archive {
             sent: counts.done,
             retrying: retrying.map(|Retrying(all)| all.get(&id).map_or(0, |letters| letters.len() as u64)),
             died_again: self.died_again(id)?,
-            in_doubt: counts.in_doubt,
+            in_doubt,
+            doubts_closed: counts.in_doubt - in_doubt,
             skipped: counts.skipped,
             left_open: counts.left_open,
             remaining,

@@ -38,7 +38,11 @@ pub struct Ownership<'a> {
 }
 
 impl<'a> Ownership<'a> {
-    pub fn read(archive: &mut Archive, config: &'a Config, cluster: &'a Cluster) -> anyhow::Result<Self> {
+    pub(super) fn read(
+        archive: &mut Archive,
+        config: &'a Config,
+        cluster: &'a Cluster,
+    ) -> anyhow::Result<Self> {
         let archive = archive.id()?;
         let mut new =
             Ownership { archive, config, cluster, claim: None, offsets: None, read_at: Instant::now() };
@@ -117,5 +121,16 @@ impl<'a> Ownership<'a> {
             Err(error) => return Err(error),
         }
         Ok(())
+    }
+}
+
+impl Archive {
+    /// A warning for whoever reads this archive, if Kafka says that it is not the one that counts.
+    pub fn other_owner(&mut self, config: &Config, cluster: &Cluster) -> Option<String> {
+        let other = Ownership::read(self, config, cluster).ok()?.check().err()?;
+        Some(format!(
+            "another archive redrives these letters, so this one does not know which were sent, and a discard here stops none: {}",
+            other.place()
+        ))
     }
 }

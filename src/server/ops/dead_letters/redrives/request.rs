@@ -15,7 +15,7 @@ use crate::protocol::headers::value::is_topic_name;
 use crate::protocol::record::Record;
 use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::{Config, nearest};
-use crate::server::engine::redrive_job::Job;
+use crate::server::engine::redrive_job::{Job, JobState};
 use crate::server::engine::route::{Entry, RedriveOptions, admit};
 use crate::server::ops::dead_letters::db::{col, select, text};
 use crate::server::ops::dead_letters::{Action, Archive, Bytes, Filter};
@@ -103,6 +103,12 @@ impl Archive {
         let Ok((layout, holds)) = read else {
             return Ok(["Kafka does not say whether their origins are paused.".to_owned()].into());
         };
+        for job in self.active_jobs()?.iter().filter(|job| job.state == JobState::Running) {
+            warnings.insert(format!(
+                "Redrive {} is running too, at {} a second. No letter is sent twice.",
+                job.id, job.rate
+            ));
+        }
         for row in &scopes {
             let (own, group) = (text(row, 0)?, text(row, 1)?);
             let (origin, mut record) = (to.unwrap_or(&own), Record::new(None, None, 0));
