@@ -27,7 +27,8 @@ fn transactions_waiting_in_a_tier_survive_a_sigkill_with_their_due_times() {
 
     let router = deployment.start();
     let arrived = deployment.delivered(3);
-    assert_eq!(ids(&arrived), ["a", "b", "c"]);
+    // They return to different partitions, perhaps in one millisecond.
+    assert_eq!(sorted_ids(&arrived), ["a", "b", "c"]);
     arrived.iter().for_each(|record| record.assert_on_time(find(&sent, record.id()), 20_000));
     // The tier ends in a transaction marker, and still counts as empty.
     router.await_metric("waiting_records", &[], |waiting| waiting == 0.0);

@@ -106,8 +106,8 @@ fn threads_and_descriptors_stay_flat_over_outages() {
         deployment.writer = deployment.kafka.writer(&[]);
         assert_eq!(deployment.delivered(outage * 200).len(), outage * 200);
         // Until it leads again and has made its clients, the count is too low.
-        let times = |verb| router.log().matches(&format!("{verb} {}", deployment.held())).count();
-        wait_until("the router to lead the held records", || times("took") > times("gave up"));
+        let last = |verb| router.log().rfind(&format!("{verb} {}", deployment.held()));
+        wait_until("the router to lead the held records", || last("took") > last("gave up"));
         std::thread::sleep(Duration::from_secs(2));
         println!("after outage {outage}: {:?} threads and descriptors", router.resources());
         first.get_or_insert(router.resources());
