@@ -181,7 +181,9 @@ fn it_stays_open_through_a_restart_and_while_the_consumers_are_stopped() {
 #[test]
 fn matrix_without_the_held_topic_it_opens_and_recovers() {
     let mut shop = Shop::new("topics.held = false", "true");
-    let (_routers, _application) = ([shop.deployment.start(), shop.deployment.start()], shop.pay());
+    let (routers, _application) = ([shop.deployment.start(), shop.deployment.start()], shop.pay());
+    // Failures that come while a partition moves are not counted.
+    routers[1].await_log(&format!("took partitions tier={:?}", shop.deployment.entry));
     shop.open_with(300);
     sleep_until(now_ms() + 10_000);
     shop.down.store(false, SeqCst);
