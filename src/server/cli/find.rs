@@ -29,13 +29,12 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<Outcome> {
     }
     let waiting = found.waiting.iter().map(|waiting| {
         let left = output::seconds(waiting.due.since(clock::wall()));
-        let place = format!("{} partition {} offset {}", waiting.topic, waiting.partition, waiting.offset);
-        let when = match waiting.topic == config.names.held() {
+        let when = match waiting.place.topic == config.names.held() {
             _ if ["cancelled", "replaced"].contains(&waiting.state) => format!("was due {}", waiting.due),
             true => format!("since {}, by a pause or a breaker", waiting.due),
             false => format!("due {} (in {left})", waiting.due),
         };
-        row(place, waiting.state, when, &waiting.summary)
+        row(waiting.place.to_string(), waiting.state, when, &waiting.summary)
     });
     let dead = found.dead_letters.iter().map(|dead| {
         row(format!("dead letter {}", dead.id), dead.state, format!("died {}", dead.time), &dead.summary)
@@ -49,10 +48,7 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<Outcome> {
             output::table(["PLACE", "STATE", "ORIGIN", "GROUP", "KEY", "RETRY", "WHEN", "REASON"], rows)?
         }
     }
-    let waiting = found
-        .waiting
-        .iter()
-        .map(|it| (format!("{} partition {} offset {}", it.topic, it.partition, it.offset), &it.value));
+    let waiting = found.waiting.iter().map(|it| (it.place.to_string(), &it.value));
     for (place, value) in
         waiting.chain(found.dead_letters.iter().map(|it| (format!("dead letter {}", it.id), &it.value)))
     {

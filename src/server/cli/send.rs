@@ -50,7 +50,7 @@ pub fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
     let record = args.record();
     let entry = if args.timer.is_some() { config.names.timers() } else { config.entry_topic() };
     let now = clock::wall();
-    let arrival = Entry { tier: config.table.entry, time: now, ..Entry::default() };
+    let arrival = Entry::now(&config, now);
     let routed = if args.timer.is_some() {
         ensure!(config.max_timers > 0, "timers are off; set max_timers in {}", file.path.display());
         let fetched = Fetched { offset: 0, timestamp: Some(now), record: record.clone() };

@@ -14,6 +14,7 @@ use crate::protocol::timer_state::Key;
 use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::Config;
 use crate::server::engine::route::{Entry, RoutedRecord, admit};
+use crate::server::engine::story::Place;
 use crate::server::engine::timers::Event;
 use crate::server::ops::dead_letters::{Archive, Archiver, DeadLetter, Summary, preview};
 use crate::server::ops::held::HeldStatus;
@@ -37,9 +38,8 @@ pub struct Found {
 
 #[derive(Serialize)]
 pub struct Waiting {
-    pub topic: String,
-    pub partition: usize,
-    pub offset: i64,
+    #[serde(flatten)]
+    pub place: Place,
     /// `waiting`, `paused` by a pause or a breaker, `throttled`, `deferred`, `dying` on its way to a
     /// dead-letter topic, or a `timer`, which may be `cancelled` or `replaced`.
     pub state: &'static str,
@@ -146,7 +146,7 @@ impl Waiting {
         let (summary, value) =
             (Summary::decoded(&routed.record, schemas), framed_value(&routed.record, schemas));
         let timer = routed.note.timer.zip(Key::of(&routed.record).ok());
-        Waiting { topic, partition, offset, state, due, summary, value, timer }
+        Waiting { place: Place { topic, partition, offset }, state, due, summary, value, timer }
     }
 }
 

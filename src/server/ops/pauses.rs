@@ -1,5 +1,5 @@
-//! Reads and changes the topic of the pauses, which has the breakers' states too. It has one partition, and
-//! is compacted. A null value ends a pause.
+//! Reads and changes the topic of the pauses, which has the breakers' states and the archives' claims too. It has
+//! one partition, and is compacted. A null value ends a pause.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use crate::protocol::breaker::{Closing, Opening, encode};
 use crate::protocol::headers::value::{self, MAX_GROUP_LENGTH};
 use crate::protocol::pause::Pause;
 use crate::protocol::record::Record;
+use crate::protocol::redrive::Claim;
 use crate::protocol::scope::{Key, Scope};
 use crate::server::engine::config::{Config, Names};
 use crate::server::engine::holds::Holds;
@@ -27,6 +28,7 @@ const DAY: u64 = 86_400;
 pub struct PauseReader {
     offsets: Option<Range<i64>>,
     pub holds: Arc<Holds>,
+    pub claim: Option<Claim>,
 }
 
 impl PauseReader {
@@ -45,11 +47,13 @@ impl PauseReader {
         if self.offsets.as_ref() == Some(&offsets) {
             return Ok(self);
         }
-        let mut holds = Holds::default();
+        let (mut holds, mut claim) = (Holds::default(), None);
         for fetched in cluster.reader(&topic)?.records(offsets.clone())? {
-            holds.read(&fetched?);
+            let fetched = fetched?;
+            holds.read(&fetched);
+            claim = Claim::after(claim, &fetched.record);
         }
-        Ok(PauseReader { offsets: Some(offsets), holds: holds.into() })
+        Ok(PauseReader { offsets: Some(offsets), holds: holds.into(), claim })
     }
 }
 

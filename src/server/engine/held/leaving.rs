@@ -45,7 +45,7 @@ impl Leaving {
     pub fn take(&mut self, config: &Config, catalog: &Catalog, now: Time) -> (Vec<Record>, Option<Record>) {
         let mut records = std::mem::take(&mut self.records);
         let letter = self.offsets.iter().position(|&offset| Some(offset) == self.refused).map(|place| {
-            let entry = Entry { tier: config.table.entry, time: now, ..Entry::default() };
+            let entry = Entry::now(config, now);
             let mut routed = admit(&records.remove(place), entry, config, catalog, now);
             let detail = format!("{} refused it when its hold ended.", config.entry_topic());
             routed.dead_letter(Cause::Undeliverable, &detail, now);

@@ -24,6 +24,11 @@ impl Entry {
         }
     }
 
+    /// For a record that is judged as if it reached the entry tier now.
+    pub fn now(config: &Config, now: Time) -> Entry {
+        Entry { tier: config.table.entry, time: now, ..Entry::default() }
+    }
+
     pub(super) fn is_limiter(&self, origin: &str, config: &Config, catalog: &Catalog) -> bool {
         let partitions =
             || catalog.get(&config.names.tier(self.tier)).map_or(0, |(_, facts)| facts.writable.len());

@@ -110,10 +110,14 @@ impl RoutedRecord {
 
     /// The pause that holds it, if one does.
     pub fn pause(&self, holds: &Holds, now: Time) -> Option<Scope> {
+        self.pause_scopes().find(|scope| holds.pause(scope, now).is_some())
+    }
+
+    /// Those under which a pause would hold it.
+    pub fn pause_scopes(&self) -> impl Iterator<Item = Scope> {
         let group = Contract::of(&self.record).group();
         let topics = self.origin.iter().chain(&self.return_to);
-        let mut scopes = topics.flat_map(|topic| [None, group.as_deref()].map(|it| Scope::new(topic, it)));
-        scopes.find(|scope| holds.pause(scope, now).is_some())
+        topics.flat_map(move |topic| [None, group.as_deref()].map(|it| Scope::new(topic, it)))
     }
 
     fn to_held_topic(

@@ -47,7 +47,7 @@ impl RedriveOptions {
         record.extend(self.to.iter().map(|to| OriginTopic.with(to)));
         record.push_header(DeliverAfter.with("0s"));
 
-        let entry = Entry { tier: config.table.entry, time: now, ..Entry::default() };
+        let entry = Entry::now(config, now);
         let routed = admit(&record, entry, config, &Catalog::default(), now);
         match routed.cause.and(Contract::of(&routed.record).bytes(DeadLetterDetail)) {
             Some(detail) => Err(String::from_utf8_lossy(detail).into_owned()),

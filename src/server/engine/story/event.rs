@@ -1,5 +1,7 @@
 //! A story as `trace --json` prints it.
 
+use std::fmt;
+
 use serde::Serialize;
 
 use crate::protocol::time::Time;
@@ -42,6 +44,12 @@ pub struct Place {
     pub topic: String,
     pub partition: usize,
     pub offset: i64,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} partition {} offset {}", self.topic, self.partition, self.offset)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -6,7 +6,7 @@ use crate::protocol::headers::{Contract, Hold, HopNote, Name};
 use crate::protocol::held::{HoldId, QueueId};
 use crate::protocol::record::Record;
 use crate::protocol::redrive::RedriveMark;
-use crate::protocol::scope::{Key, Scope};
+use crate::protocol::scope::Key;
 use crate::protocol::time::Time;
 use crate::protocol::timer_state;
 use crate::server::engine::route::RoutedRecord;
@@ -66,11 +66,8 @@ pub fn wait(stay: &Stay<'_>, due: Time) -> Option<Event> {
 
 /// The held topic has only a hash of what holds a record.
 fn holder(routed: &RoutedRecord, hold: HoldId) -> String {
-    let group = Contract::of(&routed.record).group();
-    let topics = routed.origin.iter().chain(&routed.return_to);
-    let scopes = topics.flat_map(|topic| [None, group.as_deref()].map(|group| Scope::new(topic, group)));
-    let keys = scopes.flat_map(|scope| [Key::Pause(scope.clone()), Key::Breaker(scope)]);
-    match keys.into_iter().find(|key| HoldId::of(key) == hold) {
+    let mut keys = routed.pause_scopes().flat_map(|scope| [Key::Pause(scope.clone()), Key::Breaker(scope)]);
+    match keys.find(|key| HoldId::of(key) == hold) {
         Some(Key::Pause(scope)) => format!("by the pause of {scope}"),
         Some(Key::Breaker(scope)) => format!("by the breaker of {scope}"),
         _ => "by a pause or a breaker".to_owned(),

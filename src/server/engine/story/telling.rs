@@ -132,9 +132,8 @@ impl Teller {
         }
     }
 
-    fn tell_timer(&self, stay: &Stay<'_>, due: Time, told: &mut Told) {
-        let (id, due) = (timer_id(&stay.copy.record), Some(due));
-        let at = due.unwrap_or_default();
+    fn tell_timer(&self, stay: &Stay<'_>, at: Time, told: &mut Told) {
+        let (id, due) = (timer_id(&stay.copy.record), Some(at));
         let (kind, due, text) = match self.timers[&stay.copy.place.offset] {
             TimerEvent::Armed => (Kind::Armed, due, format!("the timer {id} is set for {at}")),
             TimerEvent::Replaced => (Kind::Replaced, due, format!("the timer {id} is now set for {at}")),
@@ -162,7 +161,6 @@ impl Teller {
             }
             _ => {}
         }
-        let place = format!("{} partition {} offset {}", place.topic, place.partition, place.offset);
         if !copy.is_finished {
             let (kind, text) = match wait(last, routed.note.due) {
                 _ if arm.is_some() && routed.cause.is_none() => (

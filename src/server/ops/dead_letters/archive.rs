@@ -26,7 +26,6 @@ const MAX_GROUPS: usize = 10_000;
 pub struct Archive {
     pub(super) db: Db,
     pub schemas: Arc<Schemas>,
-    pub(super) has_registry: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -105,9 +104,7 @@ impl Archive {
             let pool = pool.map_or_else(open, Ok)?;
             let mut db = Db::take(&pool)?;
             schema::check(&mut db, prefix)?;
-            let (schemas, has_registry) =
-                (readable::schemas(config).into(), config.schema_registry.is_some());
-            anyhow::Ok((pool, Archive { db, schemas, has_registry }))
+            anyhow::Ok((pool, Archive { db, schemas: readable::schemas(config).into() }))
         };
         connect().with_context(|| format!("cannot open the archive, {database}"))
     }

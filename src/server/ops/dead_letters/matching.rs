@@ -100,7 +100,7 @@ impl Archive {
                     .extend((forms.len() < MAX_LISTED && key.is(&last, &self.schemas)).then(|| last.clone()));
             }
             // Without a registry, a few are enough to learn that there are such keys.
-            if rows.len() < BATCH || !self.has_registry {
+            if rows.len() < BATCH || !self.schemas.has_registry() {
                 break;
             }
         }

@@ -143,9 +143,12 @@ impl Archive {
 }
 
 impl Filter {
-    /// The letters of its preview, whatever has become of them.
-    pub fn selected(&self) -> Filter {
-        Filter { preview: self.preview, state: Some(States::All), ..Filter::default() }
+    /// The letters of its preview if it has one, whatever has become of them. They need not be matched again.
+    pub(super) fn selected(&self) -> Filter {
+        match self.preview {
+            Some(_) => Filter { preview: self.preview, state: Some(States::All), ..Filter::default() },
+            None => self.clone(),
+        }
     }
 }
 

@@ -57,6 +57,10 @@ impl Schemas {
         Schemas { client: registry.map(|it| Mutex::new(Client::new(it))), known: RwLock::default() }
     }
 
+    pub fn has_registry(&self) -> bool {
+        self.client.is_some()
+    }
+
     /// `None` unless the bytes are framed, as [`schema_id`] judges it.
     pub fn decode(&self, bytes: &[u8]) -> Option<Framed> {
         let schema = schema_id(bytes)?;

@@ -1,6 +1,5 @@
 //! Which archive may redrive a prefix's letters. Each knows only what it has sent itself, so one alone may.
 
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use crate::kafka::router::Cluster;
@@ -8,6 +7,7 @@ use crate::kafka::{self, clock};
 use crate::protocol::redrive::Claim;
 use crate::server::engine::config::{Config, Database};
 use crate::server::ops::dead_letters::Archive;
+use crate::server::ops::pauses::PauseReader;
 
 /// How soon a running job notices that another archive has taken over.
 const REFRESH: Duration = Duration::from_secs(2);
@@ -31,9 +31,8 @@ pub struct Ownership<'a> {
     pub archive: String,
     config: &'a Config,
     cluster: &'a Cluster,
-    claim: Option<Claim>,
-    /// `None` if the topic is missing or may not be read.
-    offsets: Option<Range<i64>>,
+    /// It has not found its topic if that is missing or may not be read.
+    reader: PauseReader,
     read_at: Instant,
 }
 
@@ -45,13 +44,18 @@ impl<'a> Ownership<'a> {
     ) -> anyhow::Result<Self> {
         let archive = archive.id()?;
         let mut new =
-            Ownership { archive, config, cluster, claim: None, offsets: None, read_at: Instant::now() };
+            Ownership { archive, config, cluster, reader: PauseReader::default(), read_at: Instant::now() };
         new.read_again()?;
         Ok(new)
     }
 
     pub fn check(&self) -> Result<(), OtherArchive> {
-        self.claim.clone().filter(|claim| claim.archive != self.archive).map(OtherArchive).map_or(Ok(()), Err)
+        self.reader
+            .claim
+            .clone()
+            .filter(|claim| claim.archive != self.archive)
+            .map(OtherArchive)
+            .map_or(Ok(()), Err)
     }
 
     /// Records this archive as the owner, if none is or it `takes_over`. Returns a warning if it may not.
@@ -62,10 +66,10 @@ impl<'a> Ownership<'a> {
         ));
         // The preview may have been on the screen for long.
         self.read_again()?;
-        if self.offsets.is_none() {
+        if !self.reader.found_its_topic() {
             return Ok(unguarded);
         }
-        if self.claim.is_none() || takes_over && self.check().is_err() {
+        if self.reader.claim.is_none() || takes_over && self.check().is_err() {
             let place = match &self.config.archive.database {
                 Database::File(path) => {
                     format!(
@@ -84,7 +88,7 @@ impl<'a> Ownership<'a> {
                 takes_over,
             };
             match self.cluster.write(&topic, Some(0), &claim.encode(fastrand::u64(..))) {
-                Err(error) if error.is_forbidden() && self.claim.is_none() => return Ok(unguarded),
+                Err(error) if error.is_forbidden() && self.reader.claim.is_none() => return Ok(unguarded),
                 written => written?,
             }
             // Another archive's claim may have come first.
@@ -95,7 +99,7 @@ impl<'a> Ownership<'a> {
 
     /// For a running job. While Kafka does not answer, the last claim stands.
     pub(super) fn refreshed(&mut self) -> Result<(), OtherArchive> {
-        if self.offsets.is_some() && self.read_at.elapsed() > REFRESH {
+        if self.reader.found_its_topic() && self.read_at.elapsed() > REFRESH {
             self.read_again().ok();
             self.read_at = Instant::now();
         }
@@ -103,21 +107,10 @@ impl<'a> Ownership<'a> {
     }
 
     fn read_again(&mut self) -> Result<(), kafka::Error> {
-        let (topic, cluster) = (self.config.names.pauses(), self.cluster);
-        if !cluster.has_topic(&topic)? {
-            return Ok(());
-        }
-        let offsets = cluster.offsets(&[(topic.clone(), 0)])?.remove(0);
-        if self.offsets.as_ref() == Some(&offsets) {
-            return Ok(());
-        }
-        let reader = cluster.reader(&topic)?;
-        match reader
-            .records(offsets.clone())?
-            .try_fold(None, |claim, it| Ok(Claim::after(claim, &it?.record)))
-        {
-            Ok(claim) => (self.claim, self.offsets) = (claim, Some(offsets)),
-            Err(error) if kafka::Error::is_forbidden(&error) => self.offsets = None,
+        match self.reader.clone().refreshed(self.cluster, &self.config.names) {
+            Ok(read) if read.found_its_topic() => self.reader = read,
+            Ok(_) => {}
+            Err(error) if error.is_forbidden() => self.reader = PauseReader::default(),
             Err(error) => return Err(error),
         }
         Ok(())

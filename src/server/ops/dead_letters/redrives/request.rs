@@ -60,8 +60,8 @@ impl Redrive {
     /// Makes a job of its preview, or of the letters that match now if it had none.
     pub fn start(mut self, archive: &mut Archive) -> anyhow::Result<Job> {
         let (state, selection) = (self.filter.state_for(Action::Redrive)?, archive.select(&mut self.filter)?);
+        let is_repair = self.options.is_repair();
         let RedriveOptions { drop_expiry, to, value } = self.options;
-        let is_repair = to.is_some() || value.is_some();
         let options = Options { state, drop_expiry, to, value: value.map(Bytes) };
         archive.db.exclusively(|db| {
             let total = db.unconfirmed(selection)?;
@@ -93,7 +93,7 @@ impl Archive {
     ) -> anyhow::Result<BTreeSet<String>> {
         let mut query = select("dead_letters", ["origin", "origin_group"]);
         let scopes = self
-            .conditions(filter)
+            .conditions(&filter.selected())
             .and_then(|it| self.db.rows(query.distinct().cond_where(it).limit(MAX_SCOPES)))?;
         let (now, mut warnings) = (clock::wall(), BTreeSet::new());
         let read = cluster.layout().and_then(|layout| match pauses::read(cluster, &config.names) {
@@ -114,7 +114,7 @@ impl Archive {
             let (origin, mut record) = (to.unwrap_or(&own), Record::new(None, None, 0));
             record.extend([Name::OriginTopic.with(origin), Name::DeliverAfter.with("0s")]);
             record.extend((own == origin || own.is_empty()).then(|| Name::OriginGroup.with(&group)));
-            let entry = Entry { tier: config.table.entry, time: now, ..Entry::default() };
+            let entry = Entry::now(config, now);
             let routed = admit(&record, entry, config, &Catalog::default(), now);
             if let Some(scope) = routed.pause(&holds, now) {
                 let pause = &holds.pauses[&scope];
