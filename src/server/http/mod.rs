@@ -3,6 +3,7 @@
 mod api;
 mod connections;
 mod error;
+mod files;
 mod guard;
 mod health;
 mod survey;
@@ -16,19 +17,6 @@ pub use api::Console;
 pub use connections::serve;
 pub use health::Health;
 
-macro_rules! files {
-    ($($kind:literal: $($name:literal)*;)*) => {
-        [$($((concat!("/", $name), $kind, include_str!(concat!("console/", $name))),)*)*]
-    };
-}
-
-const FILES: &[(&str, &str, &str)] = &files! {
-    "text/html; charset=utf-8": "index.html";
-    "text/css; charset=utf-8": "style.css";
-    "image/svg+xml": "icon.svg";
-    "text/javascript; charset=utf-8": "app.js" "api.js" "dom.js" "tiers.js" "breakers.js" "pauses.js" "subscriptions.js" "suspects.js" "letters.js" "detail.js" "actions.js";
-};
-
 impl Console {
     /// `None` where anyone on the network could use it.
     pub fn routes(self) -> Option<Router> {
@@ -36,12 +24,8 @@ impl Console {
         if config.token.is_none() && !config.listen.ip().is_loopback() {
             return None;
         }
-        let files = FILES.iter().fold(Router::new(), |routes, &(path, kind, text)| {
-            let path = path.strip_suffix("index.html").unwrap_or(path);
-            routes.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], text)))
-        });
         let guard = middleware::from_fn_with_state(config.token.clone(), guard::guard);
-        Some(files.nest("/api", api::routes(self)).route_layer(guard))
+        Some(files::routes().nest("/api", api::routes(self)).route_layer(guard))
     }
 }
 
