@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::audit_note::AuditNote;
 use super::scope::Scope;
@@ -97,18 +96,6 @@ impl Opening {
             Some(_) => Phase::Recovering,
             None => Phase::Open,
         }
-    }
-
-    /// As `--json` shows it.
-    pub fn report(&self, Scope { origin, group }: &Scope, now: Time) -> Value {
-        json!({
-            "origin": origin,
-            "group": group,
-            "state": self.phase(now).as_str(),
-            "since": Time(self.since),
-            "until": Time(self.until),
-            "exception": self.exception,
-        })
     }
 }
 

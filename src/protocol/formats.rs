@@ -97,7 +97,11 @@ fn every_stored_value_of_the_breakers_subscriptions_and_archives_is_read_and_wri
     fn check<T: serde::de::DeserializeOwned + serde::Serialize + std::fmt::Debug>(kind: &str) {
         for (stored, meaning) in fixtures(kind) {
             let value: T = serde_json::from_str(stored).unwrap();
-            assert_eq!((&*format!("{value:?}"), &*encode(&value)), (meaning, stored));
+            // The fixture has no word for a field that is absent.
+            assert_eq!(
+                (&*format!("{value:?}").replace(", typed: None", ""), &*encode(&value)),
+                (meaning, stored)
+            );
         }
     }
     check::<Opening>("opening");

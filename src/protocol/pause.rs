@@ -3,10 +3,8 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::audit_note::AuditNote;
-use super::scope::Scope;
 use super::time::Time;
 
 /// A stored format, as JSON. Readers skip fields that they do not know.
@@ -25,7 +23,11 @@ impl Pause {
     pub fn decode(bytes: &[u8], written: Time) -> Pause {
         let read = serde_json::from_slice(bytes).ok().filter(|pause: &Pause| pause.note.check().is_ok());
         read.unwrap_or_else(|| Pause {
-            note: AuditNote { by: "unknown".into(), reason: "the pause's record cannot be read".into() },
+            note: AuditNote {
+                by: "unknown".into(),
+                reason: "the pause's record cannot be read".into(),
+                typed: None,
+            },
             since: written.0,
             until: None,
         })
@@ -37,12 +39,6 @@ impl Pause {
 
     pub fn lasts(&self, now: Time) -> bool {
         self.until.is_none_or(|until| now.0 < until)
-    }
-
-    /// As `--json` shows it.
-    pub fn report(&self, Scope { origin, group }: &Scope) -> Value {
-        let (AuditNote { by, reason }, since, until) = (&self.note, Time(self.since), self.until.map(Time));
-        json!({ "origin": origin, "group": group, "by": by, "reason": reason, "since": since, "until": until })
     }
 }
 

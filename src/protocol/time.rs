@@ -86,6 +86,16 @@ impl serde::Serialize for Time {
     }
 }
 
+#[cfg(feature = "server")]
+impl utoipa::PartialSchema for Time {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        utoipa::schema!(String).description(Some("RFC 3339, in UTC.")).into()
+    }
+}
+
+#[cfg(feature = "server")]
+impl utoipa::ToSchema for Time {}
+
 impl<'de> serde::Deserialize<'de> for Time {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Time, D::Error> {
         let time: jiff::Timestamp =

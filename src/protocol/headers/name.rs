@@ -12,6 +12,9 @@ macro_rules! names {
             #[cfg(feature = "server")]
             pub(super) const COUNT: usize = [$($text,)*].len();
 
+            #[cfg(feature = "server")]
+            pub const ALL: [Name; Name::COUNT] = [$(Name::$variant,)*];
+
             pub fn as_str(self) -> &'static str {
                 match self { $(Name::$variant => $text,)* }
             }

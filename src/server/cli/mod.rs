@@ -158,7 +158,13 @@ impl Command {
     /// The keys and sections of the file that it can do without.
     fn unused_keys(&self) -> Vec<&'static str> {
         const ROUTER: &[&str] = &["http", "memory", "guarantee"];
-        const ARCHIVE: &[&str] = &["dead_letters.archive", "dead_letters.keep_resolved", "schema_registry"];
+        const ARCHIVE: &[&str] = &[
+            "dead_letters.archive",
+            "dead_letters.keep_resolved",
+            "dead_letters.keep_open",
+            "dead_letters.mask",
+            "schema_registry",
+        ];
         const TOPICS: &[&str] = &["topics", "dead_letters.retention"];
         let unused = match self {
             Command::Setup(_) => [ROUTER, ARCHIVE, &["policy"]].concat(),

@@ -57,7 +57,7 @@ pub enum BreakerCommand {
 
 pub fn pause(file: &ConfigFile, PauseArgs { noted, length }: PauseArgs) -> anyhow::Result<Outcome> {
     let NotedArgs { args, by, reason } = noted;
-    run(file, &args, Some((AuditNote { by, reason }, length)))
+    run(file, &args, Some((AuditNote::typed(by, reason), length)))
 }
 
 /// Without a note and a length, it resumes.
@@ -142,7 +142,7 @@ pub fn breaker(file: &ConfigFile, BreakerCommand::Close(noted): BreakerCommand) 
     let scope = pauses::scope(&args.origin, args.group.as_deref())?;
     let holds = pauses::read(&cluster, &config.names)?;
     let opening = holds.breakers.get(&scope);
-    let change = opening.map(|it| Change::close(&scope, it, AuditNote { by, reason })).transpose()?;
+    let change = opening.map(|it| Change::close(&scope, it, AuditNote::typed(by, reason))).transpose()?;
     args.report.line(output::printable(&match opening {
         Some(opening) => format!(
             "close the breaker of {scope}, open since {}; its records are delivered, and use their retries",

@@ -13,8 +13,10 @@ use crate::server::ops::held::HeldStatus;
 use crate::server::ops::load::ConfigFile;
 use crate::server::ops::pauses;
 use crate::server::ops::status::{self, Depth, OVERDUE_AFTER, TierStatus};
+use crate::server::ops::status_report::Status;
 use crate::server::ops::subscriptions::{SubscriptionReader, SubscriptionStatus};
 use crate::server::ops::timers::TimerStatus;
+use crate::server::ops::view::View;
 
 pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
     let (config, cluster) = file.connect()?;
@@ -29,15 +31,14 @@ pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
     let subscriptions = SubscriptionReader::default().read(&config, &cluster, &holds);
     let behind = timers.as_ref().map(|timers| timers.behind).filter(|&behind| behind > OVERDUE_AFTER);
     let name = |status: &TierStatus| config.names.tier(status.tier);
+    let outcome = Outcome::findings_if(
+        behind.is_some()
+            || subscriptions.iter().any(SubscriptionStatus::needs_attention)
+            || tiers.iter().any(|status| !status.exists || status.all().overdue > 0),
+    );
     if report.json {
-        output::json(&status::report(
-            &tiers,
-            &holds,
-            held.as_ref(),
-            timers.as_ref(),
-            &subscriptions,
-            &config,
-        ))?;
+        let status = Status { tiers, holds, held, timers, subscriptions };
+        output::json(&status.report(&View::of_command(&config), &config))?;
     } else {
         output::table(
             ["TIER", "WAITING", "OVERDUE", "NEXT DUE"],
@@ -63,11 +64,7 @@ pub fn run(file: &ConfigFile, report: &Report) -> anyhow::Result<Outcome> {
         print_subscriptions(&subscriptions)?;
         print_holds(&holds, held.as_ref(), &config.names.held())?;
     }
-    Ok(Outcome::findings_if(
-        behind.is_some()
-            || subscriptions.iter().any(SubscriptionStatus::needs_attention)
-            || tiers.iter().any(|status| !status.exists || status.overdue > 0),
-    ))
+    Ok(outcome)
 }
 
 fn print_subscriptions(all: &[SubscriptionStatus]) -> std::io::Result<()> {
@@ -132,11 +129,13 @@ fn row(name: String, status: &TierStatus) -> [String; 4] {
     if !status.exists {
         return [name, "-".into(), "-".into(), "the topic is missing; run `retry-router setup`".into()];
     }
-    let (about, at_least) = if status.exact { ("", "") } else { ("about ", "at least ") };
-    let overdue = match status.overdue {
+    let (counted, is_exact) = (status.all(), status.is_exact());
+    let about = if is_exact && counted.leaving == 0 { "" } else { "about " };
+    let (at_least, or_sooner) = if is_exact { ("", "") } else { ("at least ", ", or sooner") };
+    let overdue = match counted.overdue {
         0 => "0".to_owned(),
-        count => format!("{at_least}{count}, by up to {}", output::seconds(status.most_overdue)),
+        count => format!("{at_least}{count}, by up to {}", output::seconds(counted.most_overdue)),
     };
-    let next_due = status.next_due.map_or("-".to_owned(), |due| output::due(due, clock::wall()));
-    [name, format!("{about}{}", status.waiting), overdue, next_due]
+    let next_due = counted.next_due.map_or("-".to_owned(), |due| output::due(due, clock::wall()) + or_sooner);
+    [name, format!("{about}{}", counted.waiting), overdue, next_due]
 }

@@ -1,18 +1,13 @@
 //! `timers list` and `timers cancel`.
 
-use anyhow::{anyhow, ensure};
 use serde_json::json;
 
 use super::output::{self, Outcome, Report};
 use crate::kafka::clock;
 use crate::kafka::router::Cluster;
-use crate::protocol::headers::Name;
-use crate::protocol::record::Record;
-use crate::protocol::timer_state::Key;
-use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::Config;
 use crate::server::ops::load::ConfigFile;
-use crate::server::ops::timers;
+use crate::server::ops::timers::{self, LiveTimer, TimerList};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -56,16 +51,6 @@ pub fn run(file: &ConfigFile, command: &Command) -> anyhow::Result<Outcome> {
     }
 }
 
-fn require_topics(config: &Config, cluster: &Cluster) -> anyhow::Result<()> {
-    for topic in [config.names.timers(), config.names.timer_state()] {
-        ensure!(
-            cluster.has_topic(&topic)?,
-            "{topic} does not exist or may not be seen; set max_timers, and run `retry-router setup`"
-        );
-    }
-    Ok(())
-}
-
 fn list(
     origin: Option<&str>,
     limit: usize,
@@ -73,43 +58,31 @@ fn list(
     config: &Config,
     cluster: &Cluster,
 ) -> anyhow::Result<Outcome> {
-    require_topics(config, cluster)?;
-    let wanted = |key: &Key| origin.is_none_or(|origin| origin.trim() == key.origin_and_id().0);
-    let (timers, now) = (timers::list(cluster, &config.names, wanted)?, clock::wall());
-    let shown = timers.iter().take(limit).map(|(due, key)| (key.origin_and_id(), *due));
+    let wanted = |own: &str, _: &str| origin.is_none_or(|origin| origin.trim() == own);
+    let (list, now) = (TimerList::read(wanted, limit, &config.names, cluster)?, clock::wall());
     if report.json {
-        let shown = shown.map(|((origin, id), due)| json!({ "origin": origin, "id": id, "due": due }));
-        output::json(&json!({ "live": timers.len(), "timers": shown.collect::<Vec<_>>() }))?;
+        output::json(&list)?;
     } else {
-        let row =
-            |((origin, id), due)| [output::printable(origin), output::printable(id), output::due(due, now)];
-        output::table(["ORIGIN", "ID", "DUE"], shown.map(row))?;
-        output::line(format!("\n{} of {} live timers.", timers.len().min(limit), timers.len()))?;
+        let row = |it: &LiveTimer| {
+            [output::printable(&it.origin), output::printable(&it.id), output::due(it.due, now)]
+        };
+        output::table(["ORIGIN", "ID", "DUE"], list.timers.iter().map(row))?;
+        output::line(format!("\n{} of {} live timers.", list.timers.len(), list.live))?;
     }
     Ok(Outcome::Fine)
 }
 
 fn cancel(args: &Cancel, config: &Config, cluster: &Cluster) -> anyhow::Result<Outcome> {
-    let mut record = Record::new(None, None, 0);
-    record.extend([
-        Name::OriginTopic.with(&args.origin),
-        Name::TimerId.with(&args.id),
-        Name::TimerCancel.with("true"),
-    ]);
-    let key = Key::of(&record).map_err(|detail| anyhow!("{detail} Nothing was written."))?;
-    let (origin, id) = key.origin_and_id();
-    require_topics(config, cluster)?;
-    let due = timers::list(cluster, &config.names, |other| *other == key)?.pop().map(|(due, _)| due);
-    if due.is_none() {
-        config.allows(origin, &Catalog::default()).map_err(|why| anyhow!("{origin} {why}"))?;
-    }
+    let key = timers::Cancel::key(&args.origin, &args.id)?;
+    let (cancel, (origin, id)) = (timers::Cancel::check(&key, config, cluster)?, key.origin_and_id());
+    let due = cancel.due;
     let state = due.map_or("no router knows of it, but it may have just been armed".to_owned(), |due| {
         format!("it is due {}", output::due(due, clock::wall()))
     });
     args.report.line(output::printable(&format!("cancel the timer {id} of {origin}; {state}")))?;
     if !args.dry_run {
         output::confirm("Cancel it?", args.yes)?;
-        cluster.write(&config.names.timers(), Some(0), &record)?;
+        cancel.write(&config.names, cluster)?;
     }
     let json = json!({ "origin": origin, "id": id, "due": due, "written": !args.dry_run });
     args.report.end(&json, true, args.dry_run)?;

@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::output::{self, Outcome, Report};
 use super::search::{SearchArgs, duration};
 use crate::server::engine::story::{Event, Kind};
-use crate::server::ops::dead_letters::TimeBound;
+use crate::server::ops::dead_letters::{Archive, TimeBound};
 use crate::server::ops::load::ConfigFile;
 use crate::server::ops::trace::{Progress, Trace, Tracer};
+use crate::server::ops::view::View;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,10 +28,18 @@ pub struct Args {
 pub fn run(file: &ConfigFile, Args { search, since, timeout, report }: Args) -> anyhow::Result<Outcome> {
     let ((config, cluster), search, progress) = (file.connect()?, search.into(), Progress::default());
     let since = since.map(|TimeBound(time)| time);
-    let tracer =
-        Tracer { search: &search, since, timeout, config: &config, cluster: &cluster, progress: &progress };
+    let view = &View::of_command(&config);
+    let tracer = Tracer {
+        search: &search,
+        since,
+        timeout,
+        config: &config,
+        cluster: &cluster,
+        progress: &progress,
+        view,
+    };
     let trace = std::thread::scope(|scope| {
-        let (bar, tracing) = (output::bar(0), scope.spawn(|| tracer.run()));
+        let (bar, tracing) = (output::bar(0), scope.spawn(|| tracer.run(Some(Archive::open(&config)))));
         while !tracing.is_finished() {
             bar.set_length(progress.total.load(Relaxed));
             bar.set_position(progress.read.load(Relaxed));
@@ -72,7 +81,7 @@ fn print(trace: &Trace) -> std::io::Result<()> {
     )?;
     for topic in searched {
         let back_to = topic.oldest.map(|time| format!(", back to {time}")).unwrap_or_default();
-        output::line(format!("  {}: {} records{back_to}", topic.topic, topic.records))?;
+        output::line(format!("  {}: {} records{back_to}", topic.topic, topic.records.unwrap_or_default()))?;
     }
     archive.iter().try_for_each(|archive| {
         output::text(&format!("  the archive, {archive}: every dead letter in it"))

@@ -28,6 +28,7 @@ const BREAKER_POLL: Duration = Duration::from_millis(250);
 /// What the log and the metrics have been told.
 #[derive(Default)]
 struct Announced {
+    reasons_in_metrics: bool,
     pauses: BTreeMap<Scope, Pause>,
     breakers: BTreeMap<Scope, (Opening, Phase)>,
 }
@@ -38,10 +39,12 @@ pub fn follow(
     cluster: Cluster,
     config: watch::Receiver<Arc<Config>>,
     mailbox: Mailbox,
-) -> watch::Receiver<Arc<Holds>> {
+    latest: watch::Sender<Arc<Holds>>,
+) {
     mailbox.send(Message::Holds(reader.holds.clone()));
-    let (latest, holds) = watch::channel(reader.holds.clone());
-    let mut announced = Announced::default();
+    latest.send_replace(reader.holds.clone());
+    let mut announced =
+        Announced { reasons_in_metrics: config.borrow().pause_reasons_in_metrics, ..Announced::default() };
     announced.update(&reader.holds);
     tokio::spawn(async move {
         loop {
@@ -62,7 +65,6 @@ pub fn follow(
             announced.update(&reader.holds);
         }
     });
-    holds
 }
 
 impl Announced {
@@ -70,19 +72,29 @@ impl Announced {
         let now = clock::wall();
         let pauses = holds.lasting_pauses(now).map(|(scope, pause)| (scope.clone(), pause.clone()));
         let breakers = holds.breakers.iter().map(|(scope, it)| (scope.clone(), (it.clone(), it.phase(now))));
-        let old =
-            std::mem::replace(self, Announced { pauses: pauses.collect(), breakers: breakers.collect() });
+        let old = std::mem::replace(
+            self,
+            Announced { pauses: pauses.collect(), breakers: breakers.collect(), ..*self },
+        );
         for (scope @ Scope { origin, group }, pause) in changed(&old.pauses, &self.pauses) {
-            telemetry::paused(scope, &pause.note, false);
+            telemetry::paused(scope, self.reasons_in_metrics.then_some(&pause.note), false);
             if !self.pauses.contains_key(scope) {
                 info!(origin, group, "an origin was resumed");
             }
         }
         for (scope @ Scope { origin, group }, Pause { note, until, .. }) in changed(&self.pauses, &old.pauses)
         {
-            telemetry::paused(scope, note, true);
+            telemetry::paused(scope, self.reasons_in_metrics.then_some(note), true);
             let until = until.map(|until| Time(until).to_string());
-            info!(origin, group, by = note.by, reason = note.reason, until, "an origin is paused");
+            info!(
+                origin,
+                group,
+                by = note.by,
+                typed = note.typed,
+                reason = note.reason,
+                until,
+                "an origin is paused"
+            );
         }
         for (scope @ Scope { origin, group }, (opening, phase)) in changed(&old.breakers, &self.breakers) {
             telemetry::breaker(scope, opening, *phase, false);
@@ -90,7 +102,14 @@ impl Announced {
                 let note =
                     holds.closings.get(scope).filter(|it| it.opened == opening.since).map(|it| &it.note);
                 let (by, reason) = note.map(|note| (&note.by, &note.reason)).unzip();
-                info!(origin, group, by, reason, "a breaker has closed");
+                info!(
+                    origin,
+                    group,
+                    by,
+                    typed = note.and_then(|it| it.typed),
+                    reason,
+                    "a breaker has closed"
+                );
             }
         }
         for (scope @ Scope { origin, group }, (opening, phase)) in changed(&self.breakers, &old.breakers) {

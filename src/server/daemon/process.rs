@@ -22,6 +22,7 @@ use super::subscriptions::Supervisor;
 use super::{archiving, pausing, startup, suspecting, telemetry};
 use crate::kafka::router::Cluster;
 use crate::server::engine::config::Config;
+use crate::server::engine::holds::Holds;
 use crate::server::http::{self, Console, Health};
 use crate::server::ops::dead_letters::ArchivePool;
 
@@ -59,7 +60,8 @@ impl Daemon {
         let hangup = signal(SignalKind::hangup())?;
         let (reloaded, config) = watch::channel(self.config.clone());
         let redrive_started = Arc::new(Notify::new());
-        self.listen(config.clone(), redrive_started.clone()).await?;
+        let (latest_holds, holds) = watch::channel(Arc::default());
+        self.listen(config.clone(), holds.clone(), redrive_started.clone()).await?;
         telemetry::config_loaded();
 
         let (inventory, pauses) = tokio::select! {
@@ -67,7 +69,7 @@ impl Daemon {
             () = &mut stop => return Ok(()),
         };
         let (mailbox, inbox) = inbox::open();
-        let holds = pausing::follow(pauses, self.cluster.clone(), config.clone(), mailbox.clone());
+        pausing::follow(pauses, self.cluster.clone(), config.clone(), mailbox.clone(), latest_holds);
         let stopping = CancellationToken::new();
         let subscriptions =
             tokio::spawn(Supervisor::new(self.cluster.clone(), config.clone(), holds).run(stopping.clone()));
@@ -116,6 +118,7 @@ impl Daemon {
     async fn listen(
         &self,
         config: watch::Receiver<Arc<Config>>,
+        holds: watch::Receiver<Arc<Holds>>,
         redrive_started: Arc<Notify>,
     ) -> anyhow::Result<()> {
         let address = self.config.listen;
@@ -124,16 +127,17 @@ impl Daemon {
         })?;
         info!(address = %listener.local_addr()?, "serving /metrics, /healthz and /readyz");
         let metrics = telemetry::install_recorder()?;
-        let mut routes = http::routes(self.health.clone(), metrics.clone());
-        match Console::new(config, self.cluster.clone(), self.health.clone(), redrive_started).routes() {
-            Some(console) => {
-                info!("the console is at http://{}/", listener.local_addr()?);
-                self.health.serving_console(listener.local_addr()?);
-                routes = routes.merge(console);
-            }
-            None => info!("the console is off, because {address} is not loopback and [http] has no token"),
+        let (cluster, health) = (self.cluster.clone(), self.health.clone());
+        let console = Console::new(config, holds, cluster, health.clone(), metrics.clone(), redrive_started);
+        if http::is_served(&self.config) {
+            info!("the console is at http://{}/", listener.local_addr()?);
+            health.serving_console(listener.local_addr()?);
+        } else {
+            info!(
+                "the console is off, because {address} is not loopback and [http] has no token, user or proxy"
+            );
         }
-        tokio::spawn(http::serve(listener, routes));
+        tokio::spawn(http::serve(listener, http::routes(health, metrics.clone()).merge(console.routes())));
         let dropped = self.dropped_log_lines.clone();
         tokio::spawn(async move {
             // Histogram samples pile up until this folds them into their buckets.

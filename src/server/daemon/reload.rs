@@ -77,9 +77,15 @@ impl Reloader {
     fn apply(&self, text: &str) -> anyhow::Result<()> {
         let Reload { config, changes, needs_restart } = self.config.borrow().reload(self.file.parse(text)?.0);
         let config = Arc::new(config);
-        if changes.is_empty() {
+        // A token must be withdrawn even while Kafka is away.
+        let (with_access, of_access) = self.config.borrow().with_access_of(&config);
+        if !of_access.is_empty() {
+            self.config.send_replace(with_access.into());
+            info!(changes = of_access.join("; "), "access was reloaded");
+        } else if changes.is_empty() {
             info!("the configuration was read again; nothing changes");
-        } else {
+        }
+        if !changes.is_empty() {
             // Timers that cannot work would leave every router not ready.
             let starts_timers = config.max_timers > 0 && self.config.borrow().max_timers == 0;
             let inventory = prepare(&self.cluster, &config, starts_timers)?;

@@ -1,6 +1,7 @@
 //! The HTTP port: `/metrics`, `/healthz` and `/readyz` for everyone, and the console behind its guard.
 
 mod api;
+mod caller;
 mod connections;
 mod error;
 mod files;
@@ -15,17 +16,13 @@ use metrics_exporter_prometheus::PrometheusHandle;
 
 pub use api::Console;
 pub use connections::serve;
+pub use guard::is_served;
 pub use health::Health;
 
 impl Console {
-    /// `None` where anyone on the network could use it.
-    pub fn routes(self) -> Option<Router> {
-        let config = self.config.borrow().clone();
-        if config.token.is_none() && !config.listen.ip().is_loopback() {
-            return None;
-        }
-        let guard = middleware::from_fn_with_state(config.token.clone(), guard::guard);
-        Some(files::routes().nest("/api", api::routes(self)).route_layer(guard))
+    pub fn routes(self) -> Router {
+        let guard = middleware::from_fn_with_state(self.config.clone(), guard::guard);
+        files::routes().merge(api::routes(self)).route_layer(guard)
     }
 }
 

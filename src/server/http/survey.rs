@@ -1,71 +1,104 @@
-//! The one survey of the tiers, pauses, breakers, timers, subscriptions and suspects that all viewers share.
+//! The one survey of the tiers, pauses, breakers, timers, subscriptions and suspects that all callers share.
 //!
-//! A thread makes it when a viewer asks, and keeps its Kafka clients for as long as viewers keep asking.
+//! A thread makes it when a caller asks, and keeps its Kafka clients for as long as callers keep asking.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use anyhow::{Context, anyhow};
 use tokio::sync::{oneshot, watch};
 
 use crate::kafka::clock;
 use crate::kafka::router::Cluster;
+use crate::protocol::time::Time;
 use crate::server::engine::config::Config;
+use crate::server::engine::holds::Holds;
+use crate::server::ops::arrivals::Arrivals;
 use crate::server::ops::held::HeldStatus;
 use crate::server::ops::pauses::PauseReader;
 use crate::server::ops::status::{self, Depth};
+use crate::server::ops::status_report::Status;
 use crate::server::ops::subscriptions::SubscriptionReader;
 use crate::server::ops::suspects::{Suspect, SuspectReader};
 use crate::server::ops::timers::TimerStatus;
 
 /// A survey must not take the time of routing.
 const DEPTH: Depth = Depth { time: Duration::from_secs(2), records: 500 };
-/// How long after its end a survey is given to other viewers.
+/// How long after its end a survey is given to other callers.
 const SHARED_FOR: Duration = Duration::from_secs(1);
-/// With no viewer for this long, the clients are closed.
+/// How long a caller waits for one.
+const DEADLINE: Duration = Duration::from_secs(8);
+/// With no caller for this long, the clients are closed.
 const IDLE: Duration = Duration::from_secs(60);
+const LISTING_LASTS: Duration = Duration::from_secs(10);
 
-type Report = Result<Value, String>;
+pub struct Findings {
+    /// When the survey began.
+    pub time: Time,
+    pub status: Status,
+    /// `None` if they cannot be read.
+    pub suspects: Option<Vec<Suspect>>,
+    /// The topics that failures may come from.
+    pub origins: Arc<[String]>,
+    pub warnings: Vec<String>,
+}
+
+type Surveyed = Result<Arc<Findings>, String>;
 
 #[derive(Clone)]
 pub struct Survey {
-    viewers: mpsc::Sender<oneshot::Sender<Report>>,
+    callers: mpsc::Sender<oneshot::Sender<Surveyed>>,
     outdated: Arc<AtomicBool>,
 }
 
+/// What is kept from one survey to the next.
+#[derive(Default)]
+struct Readers {
+    pauses: PauseReader,
+    suspects: SuspectReader,
+    subscriptions: SubscriptionReader,
+    arrivals: Arrivals,
+    origins: Option<(Instant, Arc<[String]>)>,
+}
+
 impl Survey {
-    pub fn start(config: watch::Receiver<Arc<Config>>, cluster: Cluster) -> Survey {
-        let ((viewers, waiting), outdated) = (mpsc::channel::<oneshot::Sender<_>>(), Arc::default());
-        let survey = Survey { viewers, outdated: Arc::clone(&outdated) };
+    /// `obeyed` has the pauses and the breakers as this router knows them.
+    pub fn start(
+        config: watch::Receiver<Arc<Config>>,
+        cluster: Cluster,
+        obeyed: watch::Receiver<Arc<Holds>>,
+    ) -> Survey {
+        let ((callers, waiting), outdated) = (mpsc::channel::<oneshot::Sender<_>>(), Arc::default());
+        let survey = Survey { callers, outdated: Arc::clone(&outdated) };
         std::thread::spawn(move || {
             while let Ok(first) = waiting.recv() {
-                let (mut kept, mut last) = (cluster.keeping_readers(), None);
-                let (mut pauses, mut suspects) = (PauseReader::default(), SuspectReader::default());
-                let mut subscriptions = SubscriptionReader::default();
-                for viewer in
-                    [first].into_iter().chain(std::iter::from_fn(|| waiting.recv_timeout(IDLE).ok()))
-                {
+                let (mut kept, mut readers, mut last) = (cluster.keeping_readers(), Readers::default(), None);
+                let callers =
+                    [first].into_iter().chain(std::iter::from_fn(|| waiting.recv_timeout(IDLE).ok()));
+                for caller in callers.filter(|caller| !caller.is_closed()) {
                     let outdated = outdated.swap(false, SeqCst);
                     last.take_if(|(_, ended): &mut (_, Instant)| outdated || ended.elapsed() > SHARED_FOR);
-                    let (report, _) = last.get_or_insert_with(|| {
-                        let config = config.borrow().clone();
-                        let report = read(&config, &kept, &mut pauses, &mut suspects, &mut subscriptions)
+                    let (findings, _) = last.get_or_insert_with(|| {
+                        let (config, obeyed) = (config.borrow().clone(), obeyed.borrow().clone());
+                        let findings = readers
+                            .read(&config, &kept, obeyed)
                             .inspect_err(|_| kept = cluster.keeping_readers());
-                        (report.map_err(|error| format!("{error:#}")), Instant::now())
+                        (findings.map(Arc::new).map_err(|error| format!("{error:#}")), Instant::now())
                     });
-                    viewer.send(report.clone()).ok();
+                    caller.send(findings.clone()).ok();
                 }
             }
         });
         survey
     }
 
-    /// As `status --json` prints it, with the suspects.
-    pub async fn report(&self) -> Report {
-        let (viewer, report) = oneshot::channel();
-        self.viewers.send(viewer).ok();
-        report.await.map_err(|_| "the survey's thread has ended")?
+    pub async fn findings(&self) -> anyhow::Result<Arc<Findings>> {
+        let (caller, findings) = oneshot::channel();
+        self.callers.send(caller).ok();
+        let late = |_| anyhow!("Kafka has not answered in {} s", DEADLINE.as_secs());
+        let findings = tokio::time::timeout(DEADLINE, findings).await.map_err(late)?;
+        findings.context("the survey's thread has ended")?.map_err(anyhow::Error::msg)
     }
 
     /// So that whoever has just changed something sees the change.
@@ -74,22 +107,48 @@ impl Survey {
     }
 }
 
-fn read(
-    config: &Config,
-    cluster: &Cluster,
-    pauses: &mut PauseReader,
-    suspects: &mut SuspectReader,
-    subscriptions: &mut SubscriptionReader,
-) -> anyhow::Result<Value> {
-    let tiers = status::status(config, cluster, DEPTH, &|_, _| {})?;
-    *pauses = pauses.clone().refreshed(cluster, &config.names)?;
-    let timers = TimerStatus::read(cluster, &config.names)?;
-    let held = HeldStatus::read(cluster, &config.names, DEPTH.time, None).unwrap_or_default();
-    let subscriptions = subscriptions.read(config, cluster, &pauses.holds);
-    let mut report =
-        status::report(&tiers, &pauses.holds, held.as_ref(), timers.as_ref(), &subscriptions, config);
-    // The tiers matter more, and are shown even if these cannot be read.
-    let suspects = suspects.read(cluster, &config.names, clock::wall()).ok();
-    report["suspects"] = suspects.map_or(Value::Null, |all| all.iter().map(Suspect::report).collect());
-    Ok(report)
+impl Readers {
+    fn read(&mut self, config: &Config, cluster: &Cluster, obeyed: Arc<Holds>) -> anyhow::Result<Findings> {
+        let (time, names) = (clock::wall(), &config.names);
+        let mut tiers = status::status(config, cluster, DEPTH, &|_, _| {})?;
+        self.arrivals.measure(&mut tiers, Depth { time: DEPTH.time / 2, ..DEPTH }, names, cluster)?;
+        self.pauses = self.pauses.clone().refreshed(cluster, names)?;
+        let (holds, warning) = match self.pauses.found_its_topic() {
+            true => (self.pauses.holds.clone(), None),
+            false => (
+                obeyed,
+                Some(format!(
+                    "{} is missing, so nothing can be paused or resumed. The pauses shown are those that this router still obeys.",
+                    names.pauses()
+                )),
+            ),
+        };
+        let status = Status {
+            tiers,
+            timers: TimerStatus::read(cluster, names)?,
+            held: HeldStatus::read(cluster, names, DEPTH.time, None).unwrap_or_default(),
+            subscriptions: self.subscriptions.read(config, cluster, &holds),
+            holds,
+        };
+        // The tiers matter more, and are shown even if these cannot be read.
+        let suspects = self.suspects.read(cluster, names, clock::wall()).ok();
+        Ok(Findings {
+            time,
+            status,
+            suspects,
+            origins: self.origins(config, cluster)?,
+            warnings: warning.into_iter().collect(),
+        })
+    }
+
+    fn origins(&mut self, config: &Config, cluster: &Cluster) -> anyhow::Result<Arc<[String]>> {
+        if let Some((_, origins)) =
+            self.origins.as_ref().filter(|(listed, _)| listed.elapsed() < LISTING_LASTS)
+        {
+            return Ok(origins.clone());
+        }
+        let topics = cluster.layout()?.topics.into_keys();
+        let origins = topics.filter(|topic| config.takes_failures_of(topic) && !config.names.is_own(topic));
+        Ok(self.origins.insert((Instant::now(), origins.collect())).1.clone())
+    }
 }

@@ -18,6 +18,7 @@ use crate::server::engine::story::Place;
 use crate::server::engine::timers::Event;
 use crate::server::ops::dead_letters::{Archive, Archiver, DeadLetter, Summary, preview};
 use crate::server::ops::held::HeldStatus;
+use crate::server::ops::mask::Mask;
 use crate::server::ops::readable::{self, framed_line};
 use crate::server::ops::schemas::Schemas;
 use crate::server::ops::search::Search;
@@ -67,11 +68,12 @@ pub struct Dead {
 /// Records move from the tiers to the archive, so they are searched in that order.
 pub fn find(search: &Search, time: Duration, config: &Config, cluster: &Cluster) -> anyhow::Result<Found> {
     let (waiting, schemas) = (Mutex::new(Vec::new()), Arc::new(readable::schemas(config)));
+    let mask = Mask::new(&config.archive.mask, false);
     let note = |topic: String, entry, routed: RoutedRecord| {
         if search.matches(&routed.record, &schemas) {
             let mut waiting = lock(&waiting);
             if waiting.len() < LIMIT {
-                waiting.push(Waiting::new(topic, entry, &routed, &schemas));
+                waiting.push(Waiting::new(topic, entry, &routed, mask, &schemas));
             }
         }
     };
@@ -90,7 +92,7 @@ pub fn find(search: &Search, time: Duration, config: &Config, cluster: &Cluster)
     found.waiting.sort_by_key(|waiting| waiting.due);
     found.gaps.extend(tiers.as_ref().err().map(|error| format!("the tiers were not read: {error:#}")));
     found.gaps.extend(held.as_ref().err().map(|error| format!("held records were not read: {error:#}")));
-    let unfinished = tiers.iter().flatten().filter(|it| !it.exact).map(|it| config.names.tier(it.tier));
+    let unfinished = tiers.iter().flatten().filter(|it| !it.is_exact()).map(|it| config.names.tier(it.tier));
     for tier in unfinished.chain(held.iter().flatten().filter(|it| !it.exact).map(|_| config.names.held())) {
         found.gaps.push(format!(
             "{tier} was not read to its end; raise --timeout, or look for an open transaction"
@@ -114,7 +116,7 @@ pub fn find(search: &Search, time: Duration, config: &Config, cluster: &Cluster)
         archive.schemas = schemas.clone();
         let caught_up = Archiver::new(cluster, |_, _| {}).catch_up(&mut archive, config);
         archive.find(search, |letter| {
-            found.dead_letters.push(Dead::new(letter, &schemas));
+            found.dead_letters.push(Dead::new(letter, mask, &schemas));
             found.dead_letters.len() < LIMIT
         })?;
         caught_up.map(|()| found.notes.extend(archive.other_owner(config, cluster)))
@@ -132,6 +134,7 @@ impl Waiting {
         topic: String,
         Entry { partition, offset, .. }: Entry,
         routed: &RoutedRecord,
+        mask: Mask<'_>,
         schemas: &Schemas,
     ) -> Waiting {
         let state = match routed.note.hold {
@@ -144,27 +147,34 @@ impl Waiting {
         };
         let due = routed.note.ready_at().max(routed.note.due);
         let (summary, value) =
-            (Summary::decoded(&routed.record, schemas), framed_value(&routed.record, schemas));
+            (Summary::shown(&routed.record, mask, schemas), framed_value(&routed.record, mask, schemas));
         let timer = routed.note.timer.zip(Key::of(&routed.record).ok());
         Waiting { place: Place { topic, partition, offset }, state, due, summary, value, timer }
     }
 }
 
 impl Dead {
-    fn new(letter @ DeadLetter { id, time, topic, record, .. }: &DeadLetter, schemas: &Schemas) -> Dead {
-        let (state, summary) = (letter.state().as_str(), Summary::decoded(record, schemas));
+    fn new(
+        letter @ DeadLetter { id, time, topic, record, .. }: &DeadLetter,
+        mask: Mask<'_>,
+        schemas: &Schemas,
+    ) -> Dead {
+        let (state, summary) = (letter.state().as_str(), letter.summary(mask, schemas));
         Dead {
             id: *id,
             state,
             time: *time,
             topic: topic.clone(),
             summary,
-            value: framed_value(record, schemas),
+            value: framed_value(record, mask, schemas),
         }
     }
 }
 
-fn framed_value(record: &Record, schemas: &Schemas) -> Option<String> {
-    let (Ok(line) | Err(line)) = framed_line(record.value()?, schemas)?;
-    Some(preview(line.as_bytes()))
+fn framed_value(record: &Record, mask: Mask<'_>, schemas: &Schemas) -> Option<String> {
+    let line = match framed_line(record.value()?, schemas)? {
+        Ok(json) => mask.value(record.value()?, schemas).unwrap_or(json.into()),
+        Err(schema) => schema.into(),
+    };
+    Some(preview(&line))
 }

@@ -1,7 +1,10 @@
 //! Other people's bytes, in the form that a person reads best.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 use serde::de::IgnoredAny;
+use utoipa::ToSchema;
 
 use super::schemas::{Content, Framed, Registry, Schemas};
 use crate::server::engine::config::{Config, Secret};
@@ -9,9 +12,9 @@ use crate::server::engine::config::{Config, Secret};
 /// Deeper JSON is indented no further, so that its text cannot grow with the square of its size.
 const MAX_INDENT: usize = 20;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Readable {
-    /// `json`, `text`, `hex`, `null`, or for a key `number`.
+    /// `json`, `text`, `hex`, `null`, `masked`, or for a key `number`.
     pub form: &'static str,
     pub text: String,
     /// For Confluent's wire format: its schema, and why it is not decoded if it is not.
@@ -62,6 +65,17 @@ pub fn number_key(key: &[u8]) -> Option<i64> {
     number.ok().filter(|_| !str::from_utf8(key).is_ok_and(|text| !text.contains(char::is_control)))
 }
 
+/// A key that is not text, as `0x` and two digits for each byte. It can be searched for so.
+pub fn hex_key(key: &[u8]) -> Option<String> {
+    let digits = || key.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    as_text(key).is_none().then(|| format!("0x{}", digits()))
+}
+
+/// Avro and Protobuf are often valid UTF-8 by chance, but not without bytes below a tab.
+fn as_text(bytes: &[u8]) -> Option<&str> {
+    str::from_utf8(bytes).ok().filter(|text| !text.contains(|c| c < '\t'))
+}
+
 /// Confluent's wire format on one line: its JSON, or else its schema. `None` for other bytes.
 pub fn framed_line(bytes: &[u8], schemas: &Schemas) -> Option<Result<String, String>> {
     let Framed { schema, content } = schemas.decode(bytes)?;
@@ -73,12 +87,10 @@ pub fn framed_line(bytes: &[u8], schemas: &Schemas) -> Option<Result<String, Str
 
 pub fn readable(bytes: Option<&[u8]>) -> Readable {
     let Some(bytes) = bytes else { return Readable { form: "null", text: String::new(), schema: None } };
-    // Avro and Protobuf are often valid UTF-8 by chance, but not without such bytes.
-    let binary = |c: char| c < '\t';
-    let (form, text) = match std::str::from_utf8(bytes) {
-        Ok(text) if serde_json::from_str::<IgnoredAny>(text).is_ok() => ("json", indented(text)),
-        Ok(text) if !text.contains(binary) => ("text", text.to_owned()),
-        _ => ("hex", pretty_hex::pretty_hex(&bytes)),
+    let (form, text) = match as_text(bytes) {
+        Some(text) if serde_json::from_str::<IgnoredAny>(text).is_ok() => ("json", indented(text)),
+        Some(text) => ("text", text.to_owned()),
+        None => ("hex", pretty_hex::pretty_hex(&bytes)),
     };
     Readable { form, text, schema: None }
 }
@@ -95,25 +107,39 @@ pub fn inert_json(json: &str) -> String {
     safe
 }
 
-/// Changes white space alone. Parsing would round amounts, and drop or reorder keys.
+/// Changes white space, and writes escaped letters as themselves. Parsing would round amounts, and drop or
+/// reorder keys.
 fn indented(json: &str) -> String {
-    let (mut text, mut depth, mut quoted, mut escaped) = (String::new(), 0, false, false);
-    for c in json.chars() {
-        if quoted {
-            (quoted, escaped) = (escaped || c != '"', !escaped && c == '\\');
-            text.push(c);
+    let (mut text, mut depth, mut string, mut escaped) = (String::new(), 0, None, false);
+    for (at, c) in json.char_indices() {
+        if let Some(start) = string {
+            if c == '"' && !escaped {
+                text += &unescaped(&json[start..=at]);
+                string = None;
+            }
+            escaped = !escaped && c == '\\';
         } else if !c.is_whitespace() {
             let (opened, closes) = (text.ends_with(['{', '[']), matches!(c, '}' | ']'));
             depth = depth + usize::from(opened) - usize::from(closes);
             if opened != closes || text.ends_with(',') {
                 text.extend(["\n", &"  ".repeat(depth.min(MAX_INDENT))]);
             }
-            text.push(c);
+            string = (c == '"').then_some(at);
+            text.extend(string.is_none().then_some(c));
             text.extend((c == ':').then_some(' '));
-            quoted = c == '"';
         }
     }
     text
+}
+
+/// A JSON string. One that hides an invisible character in an escape stays as it is.
+fn unescaped(string: &str) -> Cow<'_, str> {
+    let is_visible = |c: char| c.is_ascii() || c.is_alphanumeric() || c.escape_debug().len() == 1;
+    let meant = string.contains("\\u").then(|| serde_json::from_str::<String>(string).ok()).flatten();
+    match meant.filter(|meant| meant.chars().all(is_visible)) {
+        Some(meant) => serde_json::Value::from(meant).to_string().into(),
+        None => string.into(),
+    }
 }
 
 #[cfg(test)]
@@ -125,6 +151,14 @@ mod tests {
         let shown = readable(Some(br#" {"b":1.10,"a":[ ],"b":[12345678901234567890123,"{\",\\"]}"#));
         let expected = "{\n  \"b\": 1.10,\n  \"a\": [],\n  \"b\": [\n    12345678901234567890123,\n    \"{\\\",\\\\\"\n  ]\n}";
         assert_eq!((shown.form, &*shown.text), ("json", expected));
+    }
+
+    #[test]
+    fn escaped_letters_are_shown_as_letters_and_invisible_ones_stay_escaped() {
+        let shown =
+            readable(Some(br#"["M\u00fcller \u20ac\ud83d\ude00\n\u0022","\u202e","\ud800","\\u00fc"]"#));
+        let lines: Vec<_> = shown.text.lines().map(|line| line.trim_matches([' ', ','])).collect();
+        assert_eq!(lines, ["[", r#""Müller €😀\n\"""#, r#""\u202e""#, r#""\ud800""#, r#""\\u00fc""#, "]"]);
     }
 
     #[test]

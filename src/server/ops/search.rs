@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::readable::number_key;
+use super::readable::{hex_key, number_key};
 use super::schemas::{Content, Schemas};
 use crate::protocol::headers::Name;
 use crate::protocol::record::Record;
@@ -30,7 +30,7 @@ pub struct Header(pub String, pub String);
 /// A key as a person types it.
 pub struct KeyText {
     pub text: String,
-    /// As text, and as Java writes a long and an int.
+    /// As text, as Java writes a long and an int, and as the bytes that `0x…` stands for.
     pub forms: Vec<Vec<u8>>,
     /// As it stands inside JSON.
     escaped: String,
@@ -46,6 +46,13 @@ impl Search {
             && self.business_id.iter().all(|id| has(record, Name::BusinessId, id))
             && self.timer.iter().all(|id| has(record, Name::TimerId, id))
             && self.headers.iter().all(|header| header.is_in(record))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keys().next().is_none()
+            && self.business_id.is_none()
+            && self.timer.is_none()
+            && self.headers.is_empty()
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &KeyText> {
@@ -96,8 +103,16 @@ impl KeyText {
         ];
         let is_shown_so =
             |bytes: &Vec<u8>| number_key(bytes).is_some_and(|number| number.to_string() == text);
-        let forms =
-            [text.into()].into_iter().chain(numbers.into_iter().flatten().filter(is_shown_so)).collect();
+        let digits = text.strip_prefix("0x").unwrap_or_default().as_bytes().chunks(2);
+        let bytes = digits
+            .map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok())
+            .collect::<Option<Vec<_>>>();
+        let binary = bytes.filter(|bytes| hex_key(bytes).is_some_and(|hex| hex.eq_ignore_ascii_case(text)));
+        let forms = [text.into()]
+            .into_iter()
+            .chain(numbers.into_iter().flatten().filter(is_shown_so))
+            .chain(binary)
+            .collect();
         let quoted = Value::from(text).to_string();
         KeyText {
             text: text.into(),
@@ -152,5 +167,14 @@ mod tests {
         }
         assert!(!is("042", &42_i64.to_be_bytes()));
         assert!(!is(&i32::from_be_bytes(*b"abcd").to_string(), b"abcd"));
+    }
+
+    #[test]
+    fn a_binary_key_is_found_as_it_is_shown() {
+        let is = |text, key: &[u8]| KeyText::new(text).is(key, &Schemas::new(None));
+        assert!(
+            is("0x01ff0a", b"\x01\xff\n") && is("0x01FF0A", b"\x01\xff\n") && is("0x01ff0a", b"0x01ff0a")
+        );
+        assert!(!is("0x41", b"A") && !is("0x1ff", b"\x1f\x0f") && !is("0x", b""));
     }
 }

@@ -4,24 +4,17 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
-
 use crate::kafka;
 use crate::kafka::clock;
 use crate::kafka::router::{Cluster, Read, Reader};
 use crate::kafka::state::Starts;
 use crate::protocol::ledger::{Checkpoint, Ledger};
 use crate::protocol::record::Fetched;
-use crate::protocol::scope::Key;
-use crate::protocol::time::{Time, millis};
-use crate::server::engine::catalog::Catalog;
-use crate::server::engine::config::{Config, Tier};
-use crate::server::engine::holds::Holds;
+use crate::protocol::time::Time;
+use crate::server::engine::catalog::{Catalog, Topic};
+use crate::server::engine::config::{Config, Rights, Tier};
 use crate::server::engine::route::{Entry, RoutedRecord, admit};
-use crate::server::ops::held::HeldStatus;
 use crate::server::ops::parallel::in_parallel;
-use crate::server::ops::subscriptions::SubscriptionStatus;
-use crate::server::ops::timers::TimerStatus;
 use crate::server::ops::topics::Inventory;
 
 /// A record counts as overdue only after this, because commits trail deliveries.
@@ -34,17 +27,27 @@ pub struct TierStatus {
     pub tier: Tier,
     pub in_table: bool,
     pub exists: bool,
+    /// Of the records read.
+    pub last_write: Option<Time>,
+    /// Where each partition's log ends.
+    pub ends: Vec<i64>,
+    /// Records a second by origin, if they have been measured.
+    pub incoming: Option<BTreeMap<String, f64>>,
+    /// Records without an allowed origin are under `None`.
+    by_origin: BTreeMap<Option<Topic>, Counted>,
+    /// Offsets that are too deep, or behind an open transaction.
+    unread: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counted {
     pub waiting: u64,
+    /// Of those waiting. Their commit may be on its way, and then another tier counts them too.
+    pub leaving: u64,
     pub overdue: u64,
     pub most_overdue: Duration,
     /// The earliest due time of a waiting record.
     pub next_due: Option<Time>,
-    /// Of the records read.
-    pub last_write: Option<Time>,
-    /// False if not every record was read: `waiting` is then an upper bound, and `overdue` a lower.
-    pub exact: bool,
-    /// The offsets that its topic has ever used.
-    pub written: i64,
 }
 
 /// How much is read of each tier. What lies beyond is counted by offset.
@@ -78,52 +81,6 @@ pub fn status(
     in_parallel(scans?, |scan| scan.finish(depth, visit))
 }
 
-/// As `--json` and the console show it.
-pub fn report(
-    tiers: &[TierStatus],
-    holds: &Holds,
-    held: Option<&HeldStatus>,
-    timers: Option<&TimerStatus>,
-    subscriptions: &[SubscriptionStatus],
-    config: &Config,
-) -> Value {
-    let tiers = tiers.iter().map(|status| {
-        json!({
-            "topic": config.names.tier(status.tier),
-            "delay_ms": millis(status.tier.0),
-            "exists": status.exists,
-            "in_table": status.in_table,
-            "can_be_deleted": status.can_be_deleted(),
-            "waiting": status.waiting,
-            "overdue": status.overdue,
-            "most_overdue_ms": millis(status.most_overdue),
-            "next_due": status.next_due,
-            "exact": status.exact,
-            "written": status.written,
-        })
-    });
-    let now = clock::wall();
-    let with_held = |mut report: Value, key: Key| {
-        report["held"] = json!(held.map(|held| held.of(&key)));
-        report
-    };
-    let paused =
-        holds.lasting_pauses(now).map(|(scope, it)| with_held(it.report(scope), Key::Pause(scope.clone())));
-    let breakers = holds
-        .breakers
-        .iter()
-        .map(|(scope, it)| with_held(it.report(scope, now), Key::Breaker(scope.clone())));
-    let timers = timers.map(|timers| json!({ "live": timers.live, "behind_ms": millis(timers.behind) }));
-    json!({
-        "tiers": tiers.collect::<Vec<_>>(),
-        "paused": paused.collect::<Vec<_>>(),
-        "breakers": breakers.collect::<Vec<_>>(),
-        "held": held.map(|held| json!({ "topic": config.names.held(), "records": held.records, "exact": held.exact })),
-        "timers": timers,
-        "subscriptions": subscriptions,
-    })
-}
-
 /// The time, the commits and the logs are read in this order, so that no record finished meanwhile
 /// looks overdue, and no commit too far on.
 pub struct TierScan<'a> {
@@ -142,23 +99,56 @@ struct Log {
     read: u64,
 }
 
+impl Counted {
+    fn and(self, other: Counted) -> Counted {
+        Counted {
+            waiting: self.waiting + other.waiting,
+            leaving: self.leaving + other.leaving,
+            overdue: self.overdue + other.overdue,
+            most_overdue: self.most_overdue.max(other.most_overdue),
+            next_due: self.next_due.into_iter().chain(other.next_due).min(),
+        }
+    }
+}
+
 impl TierStatus {
     /// Whether its topic is no longer needed, unless an application still writes to it.
     pub fn can_be_deleted(&self) -> bool {
-        !self.in_table && self.waiting == 0
+        !self.in_table && self.all().waiting == 0
+    }
+
+    /// False if not every record was read: `waiting` is then an upper bound, and `overdue` a lower.
+    pub fn is_exact(&self) -> bool {
+        self.unread == 0
+    }
+
+    pub fn all(&self) -> Counted {
+        self.within(&Rights::everything())
+    }
+
+    /// What was not read is of no known origin.
+    pub fn within(&self, rights: &Rights) -> Counted {
+        let unread =
+            Counted { waiting: if rights.sees_all() { self.unread } else { 0 }, ..Counted::default() };
+        let own =
+            self.by_origin.iter().filter(|(origin, _)| rights.sees(origin.as_deref().unwrap_or_default()));
+        own.fold(unread, |all, (_, &counted)| all.and(counted))
     }
 
     fn count(&mut self, partition: usize, fetched: &Fetched, now: Time, config: &Config, visit: Visitor<'_>) {
         let entry = Entry::of(fetched, self.tier, partition, now);
         let routed = admit(&fetched.record, entry, config, &Catalog::default(), entry.time);
         let expected = routed.note.expected_at();
-        let late = now.since(routed.release_time(entry).min(expected));
-        self.waiting += 1;
-        self.next_due = Some(self.next_due.map_or(expected, |due| due.min(expected)));
-        if late > OVERDUE_AFTER {
-            self.overdue += 1;
-            self.most_overdue = self.most_overdue.max(late);
-        }
+        let leaves = routed.release_time(entry).min(expected);
+        let late = Some(now.since(leaves)).filter(|&late| late > OVERDUE_AFTER);
+        let counted = self.by_origin.entry(routed.origin.clone()).or_default();
+        *counted = counted.and(Counted {
+            waiting: 1,
+            leaving: (late.is_none() && leaves <= clock::wall()).into(),
+            overdue: late.is_some().into(),
+            most_overdue: late.unwrap_or_default(),
+            next_due: Some(expected),
+        });
         visit(entry, routed);
     }
 }
@@ -183,7 +173,7 @@ impl<'a> TierScan<'a> {
         let (mut logs, mut ranges) = (Vec::new(), BTreeMap::new());
         for ((_, commit), Range { start, end }) in self.commits.into_iter().zip(cluster.offsets(&partitions)?)
         {
-            self.status.written += end;
+            self.status.ends.push(end);
             // A router, too, reads from the start if the commit is beyond the log.
             let commit = commit.filter(|commit| commit.offset <= end);
             let mut ledger =
@@ -215,8 +205,6 @@ impl<'a> TierScan<'a> {
                 Read::End(partition, position) => logs[partition].ledger.skip_to(position.unwrap_or(0)),
             }
         }
-        // What is too deep, or behind an open transaction, is counted by offset.
-        let unread: u64 = logs.iter().map(|log| log.ledger.unread(log.end)).sum();
-        Ok(TierStatus { waiting: self.status.waiting + unread, exact: unread == 0, ..self.status })
+        Ok(TierStatus { unread: logs.iter().map(|log| log.ledger.unread(log.end)).sum(), ..self.status })
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::parallel::in_parallel;
 use crate::kafka::router::{Cluster, GroupReader};
@@ -22,11 +23,11 @@ const NOTE_LASTS: Duration = Duration::from_secs(20);
 /// Only this many of the newest notes are read.
 const MAX_NOTES: i64 = 500;
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct SubscriptionStatus {
     pub group: String,
     pub ordered: bool,
-    /// `None` if the routers' notes cannot be read.
+    /// Null if the routers' notes cannot be read.
     pub state: Option<State>,
     pub problem: Option<String>,
     /// How many tell of it.
@@ -36,11 +37,11 @@ pub struct SubscriptionStatus {
     pub topics: Vec<TopicStatus>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct TopicStatus {
     pub topic: String,
     pub return_topic: String,
-    /// Of the two together. `None` if it cannot be read.
+    /// Of the two together. Null if it cannot be read.
     pub lag: Option<u64>,
     pub paused: bool,
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::kafka::router::Cluster;
 use crate::kafka::state::ProducerKind;
@@ -27,15 +28,25 @@ pub struct Suspect {
     pub is_current: bool,
 }
 
-impl Suspect {
-    /// As the console gets it.
-    pub fn report(&self) -> Value {
-        let mut report = json!(self.note);
-        report["problem"] = json!(self.note.kind.problem());
-        report["remedy"] = json!(self.note.kind.remedy());
-        report["time"] = json!(Time(self.note.time));
-        report["current"] = json!(self.is_current);
-        report
+#[derive(Serialize, ToSchema)]
+pub struct Mistake {
+    origin: String,
+    kind: &'static str,
+    problem: &'static str,
+    remedy: &'static str,
+    records: u64,
+    /// A few words on the latest of those records.
+    example: String,
+    time: Time,
+    /// It was seen in the last hour.
+    current: bool,
+}
+
+impl From<&Suspect> for Mistake {
+    fn from(suspect: &Suspect) -> Mistake {
+        let SuspectNote { origin, kind, time, records, example } = suspect.note.clone();
+        let (problem, remedy, current) = (kind.problem(), kind.remedy(), suspect.is_current);
+        Mistake { origin, kind: kind.as_str(), problem, remedy, records, example, time: Time(time), current }
     }
 }
 

@@ -1,12 +1,19 @@
-//! What commands read from the timers' state. They need no router.
+//! Reading the timers' state, and cancelling a timer. Neither needs a router.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use anyhow::{anyhow, ensure};
+use serde::Serialize;
+use utoipa::ToSchema;
+
 use crate::kafka::clock;
 use crate::kafka::router::{Cluster, Read};
+use crate::protocol::headers::Name;
+use crate::protocol::record::Record;
 use crate::protocol::time::Time;
 use crate::protocol::timer_state::{Key, Line, Position};
+use crate::server::engine::catalog::Catalog;
 use crate::server::engine::config::{Config, Names};
 use crate::server::engine::story::TimerReplay;
 use crate::server::engine::timers::Event;
@@ -51,12 +58,78 @@ pub(super) fn last_position(cluster: &Cluster, names: &Names) -> anyhow::Result<
     }
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct TimerList {
+    /// How many match. Only the first are listed.
+    pub live: usize,
+    pub timers: Vec<LiveTimer>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct LiveTimer {
+    pub origin: String,
+    pub id: String,
+    pub due: Time,
+}
+
+impl TimerList {
+    /// `wanted` is asked with each timer's origin and id.
+    pub fn read(
+        wanted: impl Fn(&str, &str) -> bool,
+        limit: usize,
+        names: &Names,
+        cluster: &Cluster,
+    ) -> anyhow::Result<TimerList> {
+        let all = list(cluster, names, |key| wanted(key.origin_and_id().0, key.origin_and_id().1))?;
+        let timers = all.iter().take(limit).map(|&(due, ref key)| {
+            let (origin, id) = key.origin_and_id();
+            LiveTimer { origin: origin.to_owned(), id: id.to_owned(), due }
+        });
+        Ok(TimerList { live: all.len(), timers: timers.collect() })
+    }
+}
+
+/// One that has been checked, and has yet to be written.
+pub struct Cancel {
+    record: Record,
+    /// `None` if no router knows of the timer.
+    pub due: Option<Time>,
+}
+
+impl Cancel {
+    /// From what an operator typed.
+    pub fn key(origin: &str, id: &str) -> anyhow::Result<Key> {
+        Key::of(&cancel_record(origin, id)).map_err(|detail| anyhow!("{detail} Nothing was written."))
+    }
+
+    pub fn check(key: &Key, config: &Config, cluster: &Cluster) -> anyhow::Result<Cancel> {
+        let (origin, id) = key.origin_and_id();
+        let due = list(cluster, &config.names, |other| other == key)?.pop().map(|(due, _)| due);
+        if due.is_none() {
+            config.allows(origin, &Catalog::default()).map_err(|why| anyhow!("{origin} {why}"))?;
+        }
+        Ok(Cancel { record: cancel_record(origin, id), due })
+    }
+
+    pub fn write(&self, names: &Names, cluster: &Cluster) -> anyhow::Result<()> {
+        Ok(cluster.write(&names.timers(), Some(0), &self.record)?)
+    }
+}
+
+fn cancel_record(origin: &str, id: &str) -> Record {
+    let mut record = Record::new(None, None, 0);
+    record.extend([Name::OriginTopic.with(origin), Name::TimerId.with(id), Name::TimerCancel.with("true")]);
+    record
+}
+
 /// The live timers that are `wanted`, the soonest first.
-pub fn list(
-    cluster: &Cluster,
-    names: &Names,
-    wanted: impl Fn(&Key) -> bool,
-) -> anyhow::Result<Vec<(Time, Key)>> {
+fn list(cluster: &Cluster, names: &Names, wanted: impl Fn(&Key) -> bool) -> anyhow::Result<Vec<(Time, Key)>> {
+    for topic in [names.timers(), names.timer_state()] {
+        ensure!(
+            cluster.has_topic(&topic)?,
+            "{topic} does not exist or may not be seen; set max_timers, and run `retry-router setup`"
+        );
+    }
     let reader = cluster.reader(&names.timer_state())?;
     let (log, mut live) = (reader.offsets(0)?, BTreeMap::new());
     for fetched in reader.records(log)? {
@@ -91,10 +164,6 @@ pub fn ended(
             replay.read(&fetched);
         }
     }
-    anyhow::ensure!(
-        Instant::now() < until,
-        "{} was not read to its end; raise --timeout",
-        config.names.timers()
-    );
+    ensure!(Instant::now() < until, "{} was not read to its end; raise --timeout", config.names.timers());
     Ok(replay.ended)
 }

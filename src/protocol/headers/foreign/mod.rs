@@ -91,6 +91,14 @@ pub fn without_unread_payload(record: &Record) -> Record {
     copy
 }
 
+/// Whether a framework puts a failure's text or a payload into this header.
+#[cfg(feature = "server")]
+pub fn may_quote_payload(name: &[u8]) -> bool {
+    let is_text =
+        |it: &Framework| it.message.iter().chain(it.trace).chain(&["cause"]).any(|field| it.is(name, field));
+    FRAMEWORKS.iter().any(is_text) || UNREAD_PAYLOAD.iter().any(|it| it.as_bytes() == name)
+}
+
 /// The frameworks that have written on a record, each with the place of its last topic header, in that order.
 fn writers(record: &Record) -> Vec<(usize, &'static Framework)> {
     let mut writers: Vec<(usize, &Framework)> = Vec::new();

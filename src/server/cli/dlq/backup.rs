@@ -60,10 +60,19 @@ pub(super) fn import(
     let mut archive = Archive::open(&file.load()?.0)?;
     let stored = from.read(|lines| dead_letters::import(&mut archive, lines, *dry_run));
     let stored = stored.with_context(|| format!("cannot import {from}"))?;
+    if stored.erased > 0 && !dry_run {
+        archive.overwrite_deleted()?;
+    }
     let changes = stored.added + stored.updated > 0;
     let (added, updated, unchanged) = (stored.added, stored.updated, stored.unchanged);
     report
         .line(format!("{added} new, {updated} with a longer history, {unchanged} in the archive already."))?;
+    if stored.erased > 0 {
+        report.line(format!(
+            "The export has {} of them as erased, so they are erased here too.",
+            stored.erased
+        ))?;
+    }
     let mut json = json!(stored);
     json["applied"] = json!(changes && !dry_run);
     report.end(&json, changes, *dry_run)?;

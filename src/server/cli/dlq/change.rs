@@ -1,4 +1,4 @@
-//! What `dlq redrive` and `discard` share: their arguments, the preview, and the question.
+//! What `dlq redrive`, `discard` and `erase` share: their arguments, the preview, and the question.
 
 use anyhow::bail;
 use serde_json::json;
@@ -50,10 +50,12 @@ impl Preview {
 impl Args {
     pub fn checked(&self, action: Action) -> anyhow::Result<(Filter, AuditNote)> {
         let filter = Filter { ids: self.ids.clone(), ..self.filter.clone().select() };
-        let note = AuditNote { by: self.by.clone(), reason: self.why.clone() };
-        filter.state_for(action)?;
+        let note = AuditNote::typed(&self.by, &self.why);
         note.check()?;
-        Ok((filter, note))
+        match action {
+            Action::Erase => Ok((filter.for_erasing()?, note)),
+            _ => filter.state_for(action).map(|_| (filter, note)),
+        }
     }
 
     /// Previews the letters, and has `act` go on from there. That returns false if something is left to do.
@@ -77,7 +79,8 @@ impl Args {
                     (open.archive.letter(id)?.state(), filter.state.unwrap_or(States::Open));
                 let name = state.as_str();
                 match state {
-                    _ if wanted.one() == Some(state) => {
+                    State::Erased => bail!("dead letter {id} is erased; `dlq show {id}` says by whom"),
+                    _ if wanted.one().is_none_or(|wanted| wanted == state) => {
                         bail!("dead letter {id} is {name}, but the filters do not match it")
                     }
                     State::Redriven => {

@@ -3,10 +3,12 @@
 mod backup;
 mod change;
 mod discard;
+mod erase;
 mod progress;
 mod redrive;
 mod redrives;
 mod select;
+mod show;
 mod view;
 
 use super::output::{Outcome, Report};
@@ -37,23 +39,15 @@ pub enum Command {
         filter: FilterArgs,
     },
     /// Print one dead letter, and what has been done with it
-    Show {
-        id: i64,
-        /// Write only the value, byte for byte, to a file or a pipe
-        #[arg(long, conflicts_with = "json")]
-        value: bool,
-        /// Write only the value, decoded, for `dlq redrive --value-json`
-        #[arg(long, conflicts_with_all = ["json", "value"])]
-        value_json: bool,
-        #[command(flatten)]
-        report: Report,
-    },
+    Show(show::Args),
     /// Send dead letters back to their origins, or repair one and send it
     Redrive(redrive::RedriveArgs),
     /// List the redrives and what came of each, or stop or resume one
     Redrives(redrives::Args),
     /// Mark dead letters as not to be sent back
     Discard(change::Args),
+    /// Remove the keys, values, headers and reasons of dead letters from the archive, for good
+    Erase(change::Args),
     /// Write dead letters out as JSON Lines, losing nothing
     Export(backup::ExportArgs),
     /// Read an export into the archive
@@ -69,11 +63,11 @@ pub fn run(file: &ConfigFile, command: Command) -> anyhow::Result<Outcome> {
             &report,
         ),
         Command::Stats { report, filter } => view::stats(OpenArchive::new(file)?, &filter.select(), &report),
-        Command::Show { id, value_json: true, .. } => view::value_json(OpenArchive::new(file)?, id),
-        Command::Show { id, value, report, .. } => view::show(OpenArchive::new(file)?, id, value, &report),
+        Command::Show(args) => show::run(OpenArchive::new(file)?, &args),
         Command::Redrive(args) => args.run(file),
         Command::Redrives(args) => redrives::run(file, args),
         Command::Discard(args) => discard::run(file, &args),
+        Command::Erase(args) => erase::run(file, &args),
         Command::Export(args) => backup::export(OpenArchive::new(file)?, args),
         Command::Import(args) => backup::import(file, &args),
     }

@@ -4,21 +4,19 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
 
 use super::change::{Args, Preview};
 use super::progress::Running;
 use super::select::OpenArchive;
-use super::view;
+use super::show::print_record;
 use crate::kafka::clock;
 use crate::server::cli::output::{self, Outcome};
 use crate::server::engine::route::RedriveOptions;
-use crate::server::ops::dead_letters::{Action, DEFAULT_RATE, Redrive, Runner};
+use crate::server::ops::dead_letters::{Action, DEFAULT_RATE, MAX_VALUE, Redrive, Runner};
 use crate::server::ops::load::{ConfigFile, read_limited};
 use crate::server::ops::readable::readable;
 use crate::server::ops::schemas::schema_id;
-
-const MAX_VALUE: usize = 10 << 20;
 
 #[derive(clap::Args)]
 pub struct RedriveArgs {
@@ -70,23 +68,20 @@ impl RedriveArgs {
         open: &mut OpenArchive,
         options: &mut RedriveOptions,
     ) -> anyhow::Result<Option<String>> {
-        let (dead, schemas) = (open.archive.letter(id)?.record, &open.archive.schemas);
-        let original = dead.value().unwrap_or_default();
-        if let (Some(path), Some(value)) = (&self.value_json, &mut options.value) {
-            ensure!(
-                schema_id(original).is_some(),
-                "the value of dead letter {id} is not in Confluent's wire format, so it has no schema; use --value-file"
-            );
-            let encoded = schemas.encode(original, value);
-            *value =
-                encoded.with_context(|| format!("cannot encode {} for dead letter {id}", path.display()))?;
+        let letter = open.archive.letter(id)?;
+        let (dead, original) = (&letter.record, letter.record.value().unwrap_or_default());
+        if let (Some(path), Some(value)) =
+            (self.value_file.as_ref().or(self.value_json.as_ref()), &mut options.value)
+        {
+            let repaired = letter.repaired(value, self.value_json.is_some(), &open.archive);
+            *value = repaired.with_context(|| format!("cannot send {}", path.display()))?;
         }
         let record = options
-            .apply(&dead, &open.config, clock::wall())
+            .apply(dead, &open.config, clock::wall())
             .map_err(|why| anyhow!("dead letter {id} would die again. {why} See --to and --drop-expiry."))?;
         if options.is_repair() && !self.args.report.json {
             output::line("\nThe original is kept. It is sent as:\n")?;
-            view::print_record(&record, schemas)?;
+            print_record(&open.archive.view.strictest_mask().show(&record, &open.archive.schemas))?;
         }
         let is_json = |bytes| readable(Some(bytes)).form == "json";
         Ok(options.value.as_deref().and_then(|value| match (schema_id(original), schema_id(value)) {

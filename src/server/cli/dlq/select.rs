@@ -12,7 +12,7 @@ use crate::server::ops::dead_letters::{Archive, Archiver, Filter, States, TimeBo
 use crate::server::ops::load::ConfigFile;
 use crate::server::ops::search::Header;
 
-const STATES: [&str; 5] = ["open", "redriven", "discarded", "in_doubt", "all"];
+const STATES: [&str; 6] = ["open", "redriven", "discarded", "in_doubt", "erased", "all"];
 
 /// What every command but `import` starts with.
 pub struct OpenArchive {
@@ -93,7 +93,7 @@ pub struct FilterArgs {
     /// It died before this
     #[arg(long, value_name = "TIME")]
     until: Option<TimeBound>,
-    /// [default: open; for export, all]
+    /// [default: open; for export and erase, all]
     #[arg(long, value_parser = PossibleValuesParser::new(STATES).try_map(|name| from_value::<States>(name.into())))]
     state: Option<States>,
     /// Its id is at most this

@@ -16,8 +16,10 @@ pub fn describe() {
     describe_gauge!(OPENED, "When a breaker opened, as a Unix time; 0 once it has closed.");
 }
 
-pub fn paused(scope: &Scope, AuditNote { by, reason }: &AuditNote, is_so: bool) {
-    gauge!(PAUSED, labels(scope, &[("by", by), ("reason", reason)])).set(u8::from(is_so));
+pub fn paused(scope: &Scope, note: Option<&AuditNote>, is_so: bool) {
+    let noted =
+        Vec::from_iter(note.into_iter().flat_map(|note| [("by", &*note.by), ("reason", &*note.reason)]));
+    gauge!(PAUSED, labels(scope, &noted)).set(u8::from(is_so));
 }
 
 pub fn breaker(scope: &Scope, opening: &Opening, phase: Phase, is_so: bool) {

@@ -1,13 +1,16 @@
-//! The keys of the archive and the console. Either may hold a secret.
+//! The `[dead_letters]` section. The archive's URL may hold a secret.
 
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::MaskedNames;
 use super::text::{ConfigError, DAY, FileText, LONG_TIME, Text};
 
 const DEFAULT_FILE: &str = "dead-letters.db";
-const MIN_TOKEN_LENGTH: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct ArchiveConfig {
@@ -15,6 +18,20 @@ pub struct ArchiveConfig {
     /// The file names it. The default one is for commands alone, so that `run` needs no disk.
     pub named: bool,
     pub keep_resolved: Duration,
+    /// `None` is for ever.
+    pub keep_open: Option<Duration>,
+    pub mask: MaskedNames,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [dead_letters] section")]
+pub(super) struct DeadLettersSection {
+    pub topic: Option<Text>,
+    pub retention: Option<Text>,
+    archive: Option<Text>,
+    keep_resolved: Option<Text>,
+    keep_open: Option<Text>,
+    mask: Option<Spanned<Vec<Text>>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,18 +72,17 @@ impl fmt::Display for Database {
 }
 
 impl FileText<'_> {
-    pub(super) fn archive(
-        self,
-        url: Option<&Text>,
-        keep_resolved: Option<&Text>,
-    ) -> Result<ArchiveConfig, ConfigError> {
-        let keep_resolved =
-            keep_resolved.map(|text| self.duration("keep_resolved", text, LONG_TIME)).transpose()?;
-        let database = url.map(|text| self.database(text)).transpose()?;
+    pub(super) fn archive(self, section: &DeadLettersSection) -> Result<ArchiveConfig, ConfigError> {
+        let time = |key, text: &Option<Text>| {
+            text.as_ref().map(|text| self.duration(key, text, LONG_TIME)).transpose()
+        };
+        let database = section.archive.as_ref().map(|text| self.database(text)).transpose()?;
         Ok(ArchiveConfig {
             named: database.is_some(),
             database: database.unwrap_or_else(|| Database::File(DEFAULT_FILE.into())),
-            keep_resolved: keep_resolved.unwrap_or(DAY * 30),
+            keep_resolved: time("keep_resolved", &section.keep_resolved)?.unwrap_or(DAY * 30),
+            keep_open: time("keep_open", &section.keep_open)?,
+            mask: section.mask.as_ref().map(|list| self.masked_names(list)).transpose()?.unwrap_or_default(),
         })
     }
 
@@ -85,15 +101,5 @@ impl FileText<'_> {
             }
             _ => Err(fail("takes \"sqlite:FILE\", or a URL that starts with mysql:// or postgres://")),
         }
-    }
-
-    pub(super) fn token(self, text: &Text) -> Result<Secret, ConfigError> {
-        let fail = |why: &str| self.error(text.span(), format!("`token` {why}"));
-        let token = text.get_ref().trim().to_owned();
-        if token.len() < MIN_TOKEN_LENGTH || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            let rule = format!("takes {MIN_TOKEN_LENGTH} or more ASCII characters, and no spaces");
-            return Err(fail(&format!("{rule}; `openssl rand -hex 16` makes one")));
-        }
-        Ok(Secret(token))
     }
 }

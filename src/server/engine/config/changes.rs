@@ -10,7 +10,7 @@ use crate::protocol::time::whole_units;
 pub struct Reload {
     /// The new configuration, with the old values of the keys that need a restart.
     pub config: Config,
-    /// `key: old -> new`, for each key that changes now.
+    /// `key: old -> new`, for each key that changes now, but for those of [`Config::with_access_of`].
     pub changes: Vec<String>,
     /// Only their names: some are secrets.
     pub needs_restart: Vec<String>,
@@ -23,7 +23,7 @@ impl Config {
             ("prefix", new.names.prefix != self.names.prefix),
             ("guarantee", new.guarantee != self.guarantee),
             ("http.listen", new.listen != self.listen),
-            ("http.token", new.token != self.token),
+            ("http.pause_reasons_in_metrics", new.pause_reasons_in_metrics != self.pause_reasons_in_metrics),
         ] {
             needs_restart.extend(differs.then(|| key.to_owned()));
         }
@@ -39,13 +39,31 @@ impl Config {
 
         new.names.prefix.clone_from(&self.names.prefix);
         (new.guarantee, new.listen) = (self.guarantee, self.listen);
-        let config = Config { kafka: self.kafka.clone(), token: self.token.clone(), ..new };
+        new.pause_reasons_in_metrics = self.pause_reasons_in_metrics;
+        let config = Config { kafka: self.kafka.clone(), ..new };
         let pairs = self.live_values().into_iter().zip(config.live_values());
         let changes = pairs
             .filter(|(old, new)| old != new)
             .map(|((key, old), (_, new))| format!("{key}: {old} -> {new}"));
         let changes = changes.chain(self.policy_changes(&config)).chain(self.subscription_changes(&config));
         Reload { changes: changes.collect(), config, needs_restart }
+    }
+
+    /// Itself with the users and the mask of `new`, and the changes that this makes.
+    pub fn with_access_of(&self, new: &Config) -> (Config, Vec<String>) {
+        let entries = [self, new].map(|config| config.access.entries());
+        let keys: BTreeSet<_> = entries.iter().flat_map(|entries| entries.keys()).collect();
+        let changes = keys.into_iter().filter_map(|key| {
+            let pair = entries.each_ref().map(|entries| entries.get(key));
+            let [old, new] = pair.map(|it| it.map_or("none", |(allowed, _)| allowed));
+            let change = if old == new { "a new secret".to_owned() } else { format!("{old} -> {new}") };
+            (pair[0] != pair[1]).then(|| format!("{key}: {change}"))
+        });
+        let [was, is] = [self, new].map(|config| format!("[{}]", config.archive.mask.0.join(", ")));
+        let changes = changes.chain((was != is).then(|| format!("dead_letters.mask: {was} -> {is}")));
+        let mut config = Config { access: new.access.clone(), ..self.clone() };
+        config.archive.mask = new.archive.mask.clone();
+        (config, changes.collect())
     }
 
     fn subscription_changes(&self, new: &Config) -> Vec<String> {
@@ -100,6 +118,7 @@ impl Config {
                 if self.archive.named { self.archive.database.to_string() } else { "none".into() },
             ),
             ("dead_letters.keep_resolved", whole_units(self.archive.keep_resolved)),
+            ("dead_letters.keep_open", self.archive.keep_open.map_or("for ever".to_owned(), whole_units)),
             ("schema_registry.url", self.schema_registry.as_ref().map_or("none".into(), |it| it.url.clone())),
         ]
     }

@@ -1,6 +1,5 @@
 //! The configuration as typed, and the checks that turn it into a [`Config`].
 
-use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -9,6 +8,8 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
+use super::access::HttpSection;
+use super::archive::DeadLettersSection;
 use super::names::PLACEHOLDER;
 use super::policy_file::{PolicyReader, PolicySection};
 use super::registry::RegistrySection;
@@ -56,22 +57,6 @@ struct File {
     subscription: Vec<SubscriptionSection>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [dead_letters] section")]
-struct DeadLettersSection {
-    topic: Option<Text>,
-    retention: Option<Text>,
-    archive: Option<Text>,
-    keep_resolved: Option<Text>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an [http] section")]
-struct HttpSection {
-    listen: Option<Text>,
-    token: Option<Text>,
-}
-
 impl Config {
     /// Reads a configuration file's text; `env` looks up `${VAR}`.
     pub fn parse(text: &str, env: Env<'_>) -> Result<Config, ConfigError> {
@@ -111,11 +96,11 @@ impl Config {
             memory: file_text.memory(file.memory.as_ref())?,
             topics: file_text.topics(&file.topics, topic_settings.as_ref(), &table)?,
             dead_letter_retention: retention.transpose()?,
-            archive: file_text
-                .archive(file.dead_letters.archive.as_ref(), file.dead_letters.keep_resolved.as_ref())?,
+            archive: file_text.archive(&file.dead_letters)?,
             schema_registry: file.schema_registry.map_or(Ok(None), |section| file_text.registry(&section))?,
-            listen: file_text.listen(file.http.listen.as_ref())?,
-            token: file.http.token.as_ref().map(|text| file_text.token(text)).transpose()?,
+            listen: file_text.listen(&file.http)?,
+            access: file_text.access(&file.http)?,
+            pause_reasons_in_metrics: file.http.pause_reasons_in_metrics.is_none_or(|it| it.get_ref().0),
             table,
             names,
             kafka,
@@ -209,13 +194,6 @@ impl FileText<'_> {
         let size = text.get_ref().trim().parse().ok().filter(|size| MEMORY.contains(size));
         size.and_then(|size: ByteSize| size.as_u64().try_into().ok()).ok_or_else(|| {
             self.error(text.span(), "`memory` takes a size from 1MiB to 64GiB, like \"64MiB\"")
-        })
-    }
-
-    fn listen(self, text: Option<&Text>) -> Result<SocketAddr, ConfigError> {
-        let Some(text) = text else { return Ok((Ipv4Addr::LOCALHOST, 9464).into()) };
-        text.get_ref().trim().parse().map_err(|_| {
-            self.error(text.span(), "`listen` takes an IP address and a port, like \"127.0.0.1:9464\"")
         })
     }
 }

@@ -23,7 +23,13 @@ impl FileText<'_> {
                 self.split_list(subscription, key, words)?;
             }
         }
-        Ok(())
+        if let Some(dead_letters) = section(root, "dead_letters") {
+            self.split_list(dead_letters, "mask", words)?;
+        }
+        let Some(http) = section(root, "http") else { return Ok(()) };
+        sections(http, "user").try_for_each(|user| self.split_list(user, "origins", words))?;
+        let mut groups = section(http, "proxy").into_iter().flat_map(|proxy| sections(proxy, "group"));
+        groups.try_for_each(|group| self.split_list(group, "origins", words))
     }
 
     fn split_list(
@@ -46,10 +52,15 @@ fn sections<'a, 'i>(root: &'a mut DeTable<'i>, name: &str) -> impl Iterator<Item
     let list = root.get_mut(name).map(Spanned::get_mut);
     let items =
         list.and_then(|it| if let DeValue::Array(items) = it { Some(items.iter_mut()) } else { None });
-    let table = |item: &'a mut Spanned<_>| {
-        if let DeValue::Table(table) = item.get_mut() { Some(table) } else { None }
-    };
     items.into_iter().flatten().filter_map(table)
+}
+
+fn section<'a, 'i>(root: &'a mut DeTable<'i>, name: &str) -> Option<&'a mut DeTable<'i>> {
+    root.get_mut(name).and_then(table)
+}
+
+fn table<'a, 'i>(value: &'a mut Spanned<DeValue<'i>>) -> Option<&'a mut DeTable<'i>> {
+    if let DeValue::Table(table) = value.get_mut() { Some(table) } else { None }
 }
 
 fn words(line: &str) -> Result<Vec<String>, String> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::subscription::Subscriptions;
 use super::topics::TopicDefaults;
-use super::{ArchiveConfig, Forbidden, Names, Origins, Policies, Property, SchemaRegistry, Secret, Table};
+use super::{Access, ArchiveConfig, Forbidden, Names, Origins, Policies, Property, SchemaRegistry, Table};
 use crate::kafka::state::SESSION_TIMEOUT;
 use crate::server::engine::catalog::Catalog;
 
@@ -30,8 +30,8 @@ pub struct Config {
     pub archive: ArchiveConfig,
     pub schema_registry: Option<SchemaRegistry>,
     pub listen: SocketAddr,
-    /// What the console asks for.
-    pub token: Option<Secret>,
+    pub access: Access,
+    pub pause_reasons_in_metrics: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]

@@ -7,6 +7,8 @@ use super::text::{ConfigError, FileText};
 
 const MAX_NESTING: usize = 8;
 const MALFORMED: &str = "has a `${` that does not start a variable like ${NAME} or ${NAME:-default}; pass such a value in a variable";
+/// Without these, someone would have every origin.
+const NEVER_LEFT_OUT: [&str; 2] = ["http.user.origins", "http.proxy.group.origins"];
 
 pub type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -46,7 +48,7 @@ impl Variables<'_> {
                 let filled = expand(text, self.env, MAX_NESTING).map_err(fail)?;
                 let left_out = filled.is_empty() && text.trim_end_matches('}').ends_with(":-");
                 *text = filled.into();
-                return Ok(!left_out);
+                return Ok(!left_out || NEVER_LEFT_OUT.contains(&path));
             }
             _ => {}
         }

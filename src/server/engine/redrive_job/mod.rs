@@ -7,6 +7,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::protocol::audit_note::AuditNote;
 use crate::protocol::time::Time;
@@ -32,6 +33,9 @@ pub struct Job {
     pub counts: Counts,
     lease: Option<Lease>,
     search: Option<DoubtSearch>,
+    /// Whoever has all of these may see the job. `None` stands for every origin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origins: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +47,7 @@ pub enum JobState {
 }
 
 /// What has become of the letters of a redrive or a discard.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Counts {
     pub total: u64,
     pub done: u64,
@@ -56,7 +60,7 @@ pub struct Counts {
     pub problems: Vec<Problem>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
     pub id: i64,
     pub problem: String,
@@ -109,7 +113,18 @@ impl Counts {
 impl Job {
     pub fn new(id: i64, note: AuditNote, rate: NonZeroU32, total: u64, now: Time) -> Job {
         let (state, counts) = (JobState::Running, Counts { total, ..Counts::default() });
-        Job { id, note, started: now, rate, state, trouble: None, counts, lease: None, search: None }
+        Job {
+            id,
+            note,
+            started: now,
+            rate,
+            state,
+            trouble: None,
+            counts,
+            lease: None,
+            search: None,
+            origins: None,
+        }
     }
 
     pub fn batch_size(&self) -> usize {

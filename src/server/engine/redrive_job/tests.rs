@@ -88,7 +88,7 @@ fn whatever_befalls_its_runners_a_job_ends_with_true_counts_and_each_letter_sent
     let mut in_doubt = 0;
     for seed in 0..2000 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let note = AuditNote { by: String::new(), reason: String::new() };
+        let note = AuditNote::typed("", "");
         let job = Job::new(1, note, NonZeroU32::new(30).unwrap(), LETTERS as u64, Time(0));
         let mut world = World { job, letters: [Letter::Pending; LETTERS], writes: [0; LETTERS], now: 0 };
         let new = |random: &mut fastrand::Rng| Runner {

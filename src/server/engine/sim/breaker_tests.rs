@@ -257,7 +257,7 @@ fn an_operator_closes_one_that_a_flood_of_poison_has_opened() {
     let day = Day { orders: vec![(0..10_000, 50)], poison_in: Some(1), commit_ms: 5000, ..Day::default() };
     let (mut run, scope) = (Run::new(1, SHORT, "breaker = true", day), Scope::new(STEADY, Some(PAYMENTS)));
     assert!(run.to(100).dead.is_empty());
-    let note = AuditNote { by: "on-call".into(), reason: String::new() };
+    let note = AuditNote::typed("on-call", "");
     let closing = Closing { note, opened: run.world.holds.breakers[&scope].since };
     run.world.store_hold(&Key::Closing(scope), Some(encode(&closing)));
     run.ends_with_only_the_poison_dead(160);

@@ -22,8 +22,7 @@ const ROUND_MS: u64 = 50;
 impl World {
     /// One router alone hears that the steady origin is paused, or that it is not.
     pub fn set_paused(&mut self, index: usize, paused: bool) {
-        let pause =
-            Pause { note: AuditNote { by: String::new(), reason: String::new() }, since: 0, until: None };
+        let pause = Pause { note: AuditNote::typed("", ""), since: 0, until: None };
         let pauses = paused.then(|| (Scope::new(STEADY, None), pause)).into_iter().collect();
         self.routers[index].core.handle_holds(Arc::new(Holds { pauses, ..Holds::default() }));
         self.routers[index].paused = paused;

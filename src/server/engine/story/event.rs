@@ -3,10 +3,11 @@
 use std::fmt;
 
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::protocol::time::Time;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct Story {
     /// In time order.
     pub events: Vec<Event>,
@@ -14,9 +15,11 @@ pub struct Story {
     pub now: Vec<Event>,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+#[schema(as = StoryEvent)]
 pub struct Event {
     pub time: Time,
+    #[schema(value_type = String)]
     pub event: Kind,
     /// No record says so.
     pub inferred: bool,
@@ -37,9 +40,12 @@ pub struct Event {
     pub redrive: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    /// False if a token or a proxy has proven that name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub typed: Option<bool>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Place {
     pub topic: String,
     pub partition: usize,

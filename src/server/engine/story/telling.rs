@@ -228,6 +228,7 @@ fn tell_letter(letter: &Letter, told: &mut Told) -> Event {
             event: act.kind,
             text,
             by: Some(by),
+            typed: act.note.shown().typed,
             reason: Some(reason),
             redrive: act.redrive,
             ..last

@@ -179,7 +179,7 @@ fn a_letter_ends_its_trip_although_the_routers_clock_is_behind() {
 fn a_redrive_comes_before_what_it_sent_whatever_its_clock_said() {
     let mut logs = Logs::new("");
     logs.route(failure("billing", &[("retryable", "false")]), 0, i64::MAX);
-    let (note, time) = (AuditNote { by: "on-call".into(), reason: String::new() }, Time(T0 + 9000));
+    let (note, time) = (AuditNote::typed("on-call", ""), Time(T0 + 9000));
     logs.letters[0].acts.push(Act { kind: Kind::Redriven, is_repair: false, time, note, redrive: Some(1) });
     logs.route(failure("billing", &[("deliver_after", "0s"), ("retry_redrive", "a 1 1")]), 5000, i64::MAX);
     assert_eq!(logs.told("billing", true), "failed died redriven scheduled delivered | delivered");

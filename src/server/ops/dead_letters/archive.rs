@@ -7,11 +7,13 @@ use anyhow::Context;
 use sea_query::Order::{Asc, Desc};
 use sea_query::{Condition, ExprTrait};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sqlx::Row;
+use utoipa::ToSchema;
 
 use super::connection::{MAX_CONNECTIONS, Pool};
 use super::db::{BATCH, BATCH_BYTES, Db, col, select, text};
-use super::letter::Event;
+use super::letter::{Erased, Event, Reveal, State};
 use super::{DeadLetter, Filter, schema};
 use crate::kafka::lock;
 use crate::protocol::record::Record;
@@ -19,6 +21,7 @@ use crate::protocol::time::Time;
 use crate::server::engine::config::{Config, Database};
 use crate::server::ops::readable;
 use crate::server::ops::schemas::Schemas;
+use crate::server::ops::view::View;
 
 /// Combinations of exception, origin and cause beyond these are only counted.
 const MAX_GROUPS: usize = 10_000;
@@ -26,6 +29,8 @@ const MAX_GROUPS: usize = 10_000;
 pub struct Archive {
     pub(super) db: Db,
     pub schemas: Arc<Schemas>,
+    /// Letters and redrives beyond it are neither found nor changed.
+    pub view: View,
 }
 
 #[derive(Clone, Copy)]
@@ -36,14 +41,14 @@ pub enum Order {
     NewestFirst,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, ToSchema)]
 pub struct Stats {
     pub total: u64,
     /// The most frequent first.
     pub exceptions: Vec<ExceptionStats>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct ExceptionStats {
     pub exception: String,
     pub count: u64,
@@ -104,13 +109,19 @@ impl Archive {
             let pool = pool.map_or_else(open, Ok)?;
             let mut db = Db::take(&pool)?;
             schema::check(&mut db, prefix)?;
-            anyhow::Ok((pool, Archive { db, schemas: readable::schemas(config).into() }))
+            anyhow::Ok((
+                pool,
+                Archive { db, schemas: readable::schemas(config).into(), view: View::of_command(config) },
+            ))
         };
         connect().with_context(|| format!("cannot open the archive, {database}"))
     }
 
     pub fn letter(&mut self, id: i64) -> anyhow::Result<DeadLetter> {
-        self.db.load(&[id])?.pop().with_context(|| format!("the archive has no dead letter {id}"))
+        let letter =
+            self.db.load(&[id])?.pop().with_context(|| format!("the archive has no dead letter {id}"))?;
+        self.view.require(&letter.origin(), &format!("dead letter {id}"))?;
+        Ok(letter)
     }
 
     pub fn cursor(&mut self, filter: &Filter, order: Order, limit: usize) -> anyhow::Result<Cursor> {
@@ -203,10 +214,15 @@ impl Db {
     pub(super) fn load(&mut self, ids: &[i64]) -> anyhow::Result<Vec<DeadLetter>> {
         let (mut records, mut histories, mut letters) =
             (self.records(ids)?, self.histories(ids)?, BTreeMap::new());
-        let mut query = select("dead_letters", ["id", "topic", "log_partition", "log_offset", "died_at"]);
+        let mut reveals = self.reveals(ids)?;
+        let mut query = select(
+            "dead_letters",
+            ["id", "topic", "log_partition", "log_offset", "died_at", "state", "digest", "origin"],
+        );
         for row in self.rows(query.and_where(col("id").is_in(ids.iter().copied())))? {
             let id = row.try_get(0)?;
             let Some(record) = records.remove(&id) else { continue };
+            let erased = Erased { digest: row.try_get::<i64, _>(6)? as u32, origin: text(&row, 7)? };
             let letter = DeadLetter {
                 id,
                 topic: text(&row, 1)?,
@@ -215,6 +231,8 @@ impl Db {
                 time: Time(row.try_get(4)?),
                 record: record.with_context(|| format!("dead letter {id} is damaged in the archive"))?,
                 history: histories.remove(&id).unwrap_or_default(),
+                reveals: reveals.remove(&id).unwrap_or_default(),
+                erased: (row.try_get::<i64, _>(5)? == State::Erased as i64).then_some(erased),
             };
             letters.insert(id, letter);
         }
@@ -229,12 +247,26 @@ impl Db {
     }
 
     pub(super) fn histories(&mut self, ids: &[i64]) -> anyhow::Result<BTreeMap<i64, Vec<Event>>> {
-        let (mut histories, mut events) = (BTreeMap::<_, Vec<_>>::new(), select("history", ["id", "event"]));
-        for row in self.rows(events.and_where(col("id").is_in(ids.iter().copied())).order_by("step", Asc))? {
-            let event = serde_json::from_slice(&row.try_get::<Vec<u8>, _>(1)?)?;
-            histories.entry(row.try_get(0)?).or_default().push(event);
+        self.lists("history", "event", ids)
+    }
+
+    pub(super) fn reveals(&mut self, ids: &[i64]) -> anyhow::Result<BTreeMap<i64, Vec<Reveal>>> {
+        self.lists("retry_reveals", "reveal", ids)
+    }
+
+    /// From a table that has JSON for each step of each letter.
+    fn lists<T: DeserializeOwned>(
+        &mut self,
+        table: &'static str,
+        column: &'static str,
+        ids: &[i64],
+    ) -> anyhow::Result<BTreeMap<i64, Vec<T>>> {
+        let (mut lists, mut query) = (BTreeMap::<_, Vec<_>>::new(), select(table, ["id", column]));
+        for row in self.rows(query.and_where(col("id").is_in(ids.iter().copied())).order_by("step", Asc))? {
+            let item = serde_json::from_slice(&row.try_get::<Vec<u8>, _>(1)?)?;
+            lists.entry(row.try_get(0)?).or_default().push(item);
         }
-        Ok(histories)
+        Ok(lists)
     }
 
     pub(super) fn next_id(&mut self) -> anyhow::Result<i64> {

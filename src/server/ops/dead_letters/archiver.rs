@@ -74,9 +74,7 @@ impl<'a> Archiver<'a> {
                 troubles.push(error.downcast::<kafka::Error>()?.to_string());
             }
         }
-        let long_ago = clock::wall() - config.archive.keep_resolved;
-        archive.clear(long_ago)?;
-        archive.clear_selections(long_ago)?;
+        archive.clear(&config.archive, clock::wall())?;
         if !troubles.is_empty() {
             bail!("{}", troubles.join("; "));
         }
@@ -172,6 +170,8 @@ fn letter(topic: &Topic, partition: usize, Fetched { offset, timestamp, record }
         time,
         record,
         history: Vec::new(),
+        reveals: Vec::new(),
+        erased: None,
     }
 }
 

@@ -5,15 +5,17 @@ use std::io::{BufRead, Read, Write};
 use anyhow::{Context, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::letter::Event;
+use super::letter::{Action, Erased, Event, Reveal};
 use super::record_json::RecordJson;
 use super::storing::{Batch, Stored};
 use super::{Archive, DeadLetter, Filter, Order};
 use crate::protocol::headers::value::is_topic_name;
+use crate::protocol::record::Record;
 use crate::protocol::time::Time;
 use crate::server::ops::readable::inert_json;
 
-const VERSION: u32 = 1;
+/// Only the line of an erased letter has this one. An earlier release would not know that letter again.
+const ERASED_VERSION: u32 = 2;
 /// A letter that stays in doubt can be sent again.
 const MAX_REDRIVES: usize = 100;
 const MAX_LINE: u64 = 256 << 20;
@@ -30,13 +32,19 @@ struct Line {
     time: Time,
     record: RecordJson,
     history: Vec<Event>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    reveals: Vec<Reveal>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    erased: Option<Erased>,
 }
 
 impl DeadLetter {
     pub fn to_line(&self) -> String {
-        let DeadLetter { id, topic, partition, offset, time, record, history } = self.clone();
+        let DeadLetter { id, topic, partition, offset, time, record, history, reveals, erased } =
+            self.clone();
+        let version = if erased.is_some() { ERASED_VERSION } else { 1 };
         let (partition, record) = (partition as u32, (&record).into());
-        let line = Line { version: VERSION, id, topic, partition, offset, time, record, history };
+        let line = Line { version, id, topic, partition, offset, time, record, history, reveals, erased };
         inert_json(&serde_json::to_string(&line).expect("it is text and numbers"))
     }
 
@@ -52,26 +60,43 @@ impl DeadLetter {
             }
         };
         let Head { version } = serde_json::from_slice(bytes).map_err(explain)?;
-        ensure!(version == VERSION, "it has version {version}, which needs a later release of retry-router");
-        let Line { id, topic, partition, offset, time, record, history, .. } =
+        ensure!(
+            (1..=ERASED_VERSION).contains(&version),
+            "it has version {version}, which needs a later release of retry-router"
+        );
+        let Line { id, topic, partition, offset, time, record, history, reveals, erased, .. } =
             serde_json::from_slice(bytes).map_err(explain)?;
         ensure!((1..=MAX_ID).contains(&id), "its id is not between 1 and {MAX_ID}");
         ensure!(is_topic_name(&topic), "its topic is not a topic name");
         let redrives = history.iter().filter(|event| event.archive.is_some()).count();
         ensure!(
-            history.len() <= 2 * redrives.min(MAX_REDRIVES) + 2,
+            history.len() <= 2 * redrives.min(MAX_REDRIVES) + 2 + usize::from(erased.is_some()),
             "its history is longer than a letter's can be"
         );
         ensure!(history.iter().all(|it| it.redrive <= Some(MAX_ID)), "a redrive's id is over {MAX_ID}");
-        history.iter().try_for_each(|event| event.note.check())?;
+        history
+            .iter()
+            .map(|it| &it.note)
+            .chain(reveals.iter().map(|it| &it.note))
+            .try_for_each(|it| it.check())?;
+        let (record, erasure) =
+            (Record::from(&record), history.iter().position(|it| it.action == Action::Erase));
+        let is_empty = record == Record::new(None, None, 0) && history.iter().all(|it| it.sent.is_none());
+        ensure!(
+            erasure.map(|step| step + 1) == erased.as_ref().map(|_| history.len())
+                && (erased.is_none() || is_empty),
+            "it is erased only in part"
+        );
         Ok(DeadLetter {
             id,
             topic,
             partition: partition.into(),
             offset,
             time,
-            record: (&record).into(),
+            record,
             history,
+            reveals,
+            erased,
         })
     }
 }
@@ -118,7 +143,6 @@ pub fn import(archive: &mut Archive, from: &mut dyn BufRead, dry_run: bool) -> a
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::record::Record;
     use proptest::prelude::*;
 
     proptest! {
@@ -127,7 +151,7 @@ mod tests {
             let mut record = Record::new(key.as_deref(), value.as_deref().map(str::as_bytes), 0);
             record.extend(headers.iter().map(|(name, value)| (&name[..], value.as_deref())));
             let time = Time(1_800_000_000_001);
-            let letter = DeadLetter { id: 7, topic: "t".into(), partition: 1, offset: 2, time, record, history: Vec::new() };
+            let letter = DeadLetter { id: 7, topic: "t".into(), partition: 1, offset: 2, time, record, history: Vec::new(), reveals: Vec::new(), erased: None };
             let line = letter.to_line();
             let read = DeadLetter::from_line(line.as_bytes()).unwrap();
             prop_assert!(!line.contains('\n'));

@@ -60,9 +60,12 @@ impl Db {
         rows: impl IntoIterator<Item = [(&'static str, Expr); N]>,
     ) -> anyhow::Result<()> {
         let mut rows = rows.into_iter().peekable();
-        let Some(columns) = rows.peek().map(|row| row.each_ref().map(|cell| cell.0)) else { return Ok(()) };
-        let values = rows.map(|row| row.map(|cell| cell.1));
-        self.rows(Query::insert().into_table(table).columns(columns).values_from_panic(values)).map(drop)
+        while let Some(columns) = rows.peek().map(|row| row.each_ref().map(|cell| cell.0)) {
+            // A statement takes only so many values.
+            let values = rows.by_ref().take(BATCH).map(|row| row.map(|cell| cell.1));
+            self.rows(Query::insert().into_table(table).columns(columns).values_from_panic(values))?;
+        }
+        Ok(())
     }
 
     pub fn delete(&mut self, table: &'static str, which: Expr) -> anyhow::Result<()> {

@@ -5,12 +5,14 @@ use sea_query::{Condition, Expr, ExprTrait, Func, Order, SelectStatement};
 use sqlx::Row;
 
 use super::archive::{Cursor, Order::*};
-use super::db::{BATCH, col, select, short};
+use super::db::{BATCH, col, select, short, text};
 use super::letter::{SENDING, State};
 use super::links::after_redrive;
 use super::{Archive, DeadLetter, Filter, States, TimeBound};
+use crate::protocol::headers::{Cause, Name};
 use crate::protocol::record::Record;
 use crate::server::ops::search::{Header, KeyText, Search};
+use crate::server::ops::view::View;
 
 /// A statement can name only so many.
 const MAX_LISTED: usize = 10_000;
@@ -19,8 +21,12 @@ impl Archive {
     pub(super) fn conditions(&mut self, filter: &Filter) -> anyhow::Result<Condition> {
         ensure!(filter.ids.len() <= MAX_LISTED, "more than {MAX_LISTED} ids are given, which is the limit");
         let equal = |name, text: &Option<String>| Some(col(name).eq(short(text.as_ref()?.trim().as_bytes())));
-        let among = |table, which| col("id").in_subquery(ids(table, which));
+        let view = self.view.for_seeking(&filter.sought())?;
         let conditions = [
+            self.is_within(&view)?,
+            (filter.state == Some(States::NotErased)).then(|| has_state(State::Erased).not()),
+            filter.no_reason.then(|| col("exception").is_in(without_reason())),
+            filter.key_or_id.as_ref().map(|text| self.has_key_or_id(&KeyText::new(text))).transpose()?,
             filter.state.unwrap_or(States::Open).one().map(has_state),
             equal("origin", &filter.origin),
             equal("origin_group", &filter.group),
@@ -34,8 +40,10 @@ impl Archive {
             filter.before.map(died_before),
             filter.id.map(|id| col("id").eq(id)),
             (!filter.ids.is_empty()).then(|| col("id").is_in(filter.ids.iter().copied())),
-            filter.preview.map(|selection| among("retry_selected", col("selection").eq(selection))),
-            filter.after_redrive.map(|redrive| among("retry_links", after_redrive(redrive))),
+            filter.preview.map(is_selected),
+            filter
+                .after_redrive
+                .map(|redrive| col("id").in_subquery(ids("retry_links", after_redrive(redrive)))),
             filter.reason.as_ref().map(|text| contains("lowercase_reason", text.to_lowercase().as_bytes())),
         ];
         let all = conditions.into_iter().fold(Condition::all(), Condition::add_option);
@@ -63,7 +71,6 @@ impl Archive {
         search: &Search,
         mut found: impl FnMut(&DeadLetter) -> bool,
     ) -> anyhow::Result<()> {
-        let has_id = |text: &str| col("business_id").eq(short(text.trim().as_bytes()));
         // They let through a little more than matches.
         let conditions = [
             search
@@ -79,11 +86,38 @@ impl Archive {
         let all =
             search.headers.iter().fold(all, |all, Header(name, value)| all.add(may_have_header(name, value)));
         let (mut cursor, schemas) = (Cursor::new(all, NewestFirst, usize::MAX), self.schemas.clone());
+        let view = self.view.for_seeking(&search.sought())?;
+        let is_it = |it: &&DeadLetter| {
+            search.matches(&it.record, &schemas) && view.finds(search, &it.record, &it.origin(), &schemas)
+        };
         while let Some(letters) = self.next(&mut cursor)?
-            && letters.iter().filter(|letter| search.matches(&letter.record, &schemas)).all(&mut found)
-        {
-        }
+            && letters.iter().filter(is_it).all(&mut found)
+        {}
         Ok(())
+    }
+
+    /// `None` for a view of everything. A glob is not SQL, so the origins that it matches are listed.
+    fn is_within(&mut self, view: &View) -> anyhow::Result<Option<Expr>> {
+        if view.rights.sees_all() {
+            return Ok(None);
+        }
+        let mut origins = self.origins(Condition::all())?;
+        origins.retain(|origin| view.rights.sees(origin));
+        ensure!(origins.len() <= MAX_LISTED, "your origins are more than {MAX_LISTED}, which is the limit");
+        Ok(Some(col("origin").is_in(origins)))
+    }
+
+    /// Of the letters that meet the conditions, whatever the view.
+    pub(super) fn origins(&mut self, conditions: Condition) -> anyhow::Result<Vec<String>> {
+        let rows = self.db.rows(select("dead_letters", ["origin"]).distinct().cond_where(conditions))?;
+        rows.iter().map(|row| text(row, 0)).collect()
+    }
+
+    fn has_key_or_id(&mut self, sought: &KeyText) -> anyhow::Result<Expr> {
+        let mask = self.view.strictest_mask();
+        let is_hidden = mask.is_strict
+            && mask.header(Name::BusinessId.as_str().as_bytes(), sought.text.as_bytes()).is_some();
+        self.has_key(sought).map(|key| if is_hidden { key } else { key.or(has_id(&sought.text)) })
     }
 
     /// With a registry, this decodes every key that may be in Confluent's wire format.
@@ -104,8 +138,23 @@ impl Archive {
                 break;
             }
         }
+        let mask = self.view.strictest_mask();
+        forms.retain(|form| !mask.is_strict || mask.key(form, &self.schemas).is_none());
         Ok(col("record_key").is_in(forms))
     }
+}
+
+pub(super) fn is_selected(selection: i64) -> Expr {
+    col("id").in_subquery(ids("retry_selected", col("selection").eq(selection)))
+}
+
+fn has_id(text: &str) -> Expr {
+    col("business_id").eq(short(text.trim().as_bytes()))
+}
+
+/// What a summary has in place of an exception.
+fn without_reason() -> impl Iterator<Item = String> {
+    Cause::ALL.map(Cause::as_str).into_iter().chain(["none"]).map(|cause| format!("({cause})"))
 }
 
 /// One that is on its way counts as in doubt, because its process may have just crashed.

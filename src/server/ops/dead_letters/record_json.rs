@@ -2,16 +2,19 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::protocol::record::Record;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct RecordJson {
     // Null is a value here, and a missing field a mistake.
     #[serde(deserialize_with = "Option::deserialize")]
     key: Option<Bytes>,
     #[serde(deserialize_with = "Option::deserialize")]
     value: Option<Bytes>,
+    /// Each is a name and a value.
+    #[schema(value_type = Vec<Vec<Option<Bytes>>>)]
     headers: Vec<(Bytes, Option<Bytes>)>,
 }
 
@@ -20,12 +23,20 @@ pub struct RecordJson {
 #[serde(into = "Encoded", try_from = "Encoded")]
 pub struct Bytes(pub Vec<u8>);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(untagged, expecting = "expected a string or {\"base64\": \"...\"}")]
 enum Encoded {
     Text(String),
     Binary { base64: String },
 }
+
+impl utoipa::PartialSchema for Bytes {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        Encoded::schema()
+    }
+}
+
+impl ToSchema for Bytes {}
 
 impl From<Bytes> for Encoded {
     fn from(Bytes(bytes): Bytes) -> Encoded {

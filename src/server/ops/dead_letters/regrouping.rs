@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use sea_query::{Expr, ExprTrait, Order, Query};
 use sqlx::Row;
 
+use super::Summary;
 use super::db::{BATCH, BATCH_BYTES, Db, col, select};
-use super::letter::Summary;
 use crate::protocol::record::Record;
 
 pub fn regroup(db: &mut Db) -> anyhow::Result<()> {

@@ -16,7 +16,7 @@ use crate::server::engine::config::Database;
 type Migration = fn(&mut Db) -> anyhow::Result<()>;
 
 /// MySQL cannot roll one back, so each must be safe to repeat after it was cut short.
-const MIGRATIONS: [Migration; 3] = [make_tables, regroup, add_redrives];
+const MIGRATIONS: [Migration; 4] = [make_tables, regroup, add_redrives, add_reveals];
 const TABLES: [&str; 5] = ["archive", "positions", "dead_letters", "records", "history"];
 const POSTGRES_INSTR: &str = "DO $$ BEGIN \
     CREATE FUNCTION instr(bytea, bytea) RETURNS integer AS 'SELECT position($2 IN $1)' LANGUAGE sql IMMUTABLE; \
@@ -96,6 +96,10 @@ fn add_redrives(db: &mut Db) -> anyhow::Result<()> {
     )
 }
 
+fn add_reveals(db: &mut Db) -> anyhow::Result<()> {
+    db.run(&with_types(include_str!("migrations/4.sql"), db.dialect())).map(drop)
+}
+
 fn with_types(sql: &str, dialect: Dialect) -> String {
     let (id, short, long) = match dialect {
         Dialect::Sqlite => ("INTEGER", "BLOB", "BLOB"),
@@ -165,7 +169,7 @@ mod tests {
         for _ in 0..2 {
             apply(&mut db, "retry", &[&MIGRATIONS[..], &[later]].concat()).unwrap();
         }
-        let refusal = "its schema has version 4, which needs a later release of retry-router";
+        let refusal = "its schema has version 5, which needs a later release of retry-router";
         assert_eq!(stored(&mut db), format!("retry, and {refusal}"));
         assert_eq!(check(&mut db, "retry").unwrap_err().to_string(), refusal);
     }

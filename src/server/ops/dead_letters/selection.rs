@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use sea_query::{Expr, ExprTrait, Order, Query};
+use sea_query::{Condition, Expr, ExprTrait, Order, Query};
 use sqlx::Row;
 
 use super::db::{BATCH, BATCH_BYTES, Db, col, select, steps};
 use super::letter::{Event, State};
+use super::matching::is_selected;
 use super::{Action, Archive, Filter, States, Stats};
 use crate::kafka::clock;
 use crate::protocol::audit_note::AuditNote;
@@ -43,6 +44,7 @@ impl Archive {
 
     /// Stores which letters match now, and sets the filter's `preview` to that. It does nothing if that is set.
     pub fn select(&mut self, filter: &mut Filter) -> anyhow::Result<i64> {
+        self.require_named(filter)?;
         if let Some(selection) = filter.preview {
             return Ok(selection);
         }
@@ -80,6 +82,19 @@ impl Archive {
         Ok(*filter.preview.insert(selection))
     }
 
+    /// Refuses a filter that names an origin, a letter or a preview beyond the view.
+    pub fn require_named(&mut self, filter: &Filter) -> anyhow::Result<()> {
+        if self.view.rights.sees_all() {
+            return Ok(());
+        }
+        let ids = Vec::from_iter(filter.ids.iter().copied().chain(filter.id).take(BATCH));
+        let named = Condition::any().add(col("id").is_in(ids)).add_option(filter.preview.map(is_selected));
+        for origin in self.origins(named)? {
+            self.view.require(&origin, "those dead letters")?;
+        }
+        Ok(filter.origin.iter().try_for_each(|origin| self.view.require(origin.trim(), origin))?)
+    }
+
     /// What an action would touch.
     pub fn preview(&mut self, filter: &mut Filter) -> anyhow::Result<Stats> {
         self.select(filter)?;
@@ -113,27 +128,38 @@ impl Archive {
         Ok(())
     }
 
-    /// Goes on for as long as `report` returns true. Returns whether every letter has had its turn.
     pub fn discard(
         &mut self,
         filter: &mut Filter,
         note: &AuditNote,
-        mut report: impl FnMut(&Counts) -> bool,
+        report: impl FnMut(&Counts) -> bool,
     ) -> anyhow::Result<(Counts, bool)> {
         let state = filter.state_for(Action::Discard)?;
         note.check()?;
+        self.work_through(filter, report, |db, selection, counts| {
+            let event = Event::new(Action::Discard, note.clone(), clock::wall());
+            let letters = db.next_selected(selection, state, BATCH, counts)?;
+            db.record(&Vec::from_iter(letters.iter().map(|&(id, step)| (id, step, &event))))?;
+            counts.done += letters.len() as u64;
+            db.unselect(selection, Status::Pending, letters.iter().map(|&(id, _)| id))
+        })
+    }
+
+    /// Has `batch` take letters from the filter's selection, under the write lock, for as long as `report`
+    /// returns true. Returns whether every letter has had its turn.
+    pub(super) fn work_through(
+        &mut self,
+        filter: &mut Filter,
+        mut report: impl FnMut(&Counts) -> bool,
+        batch: impl Fn(&mut Db, i64, &mut Counts) -> anyhow::Result<()>,
+    ) -> anyhow::Result<(Counts, bool)> {
         let selection = self.select(filter)?;
         let mut counts = Counts { total: self.db.unconfirmed(selection)?, ..Counts::default() };
         let mut has_more = true;
         while has_more && report(&counts) {
             let before = counts.handled();
             self.db.exclusively(|db| {
-                db.check_unconfirmed(selection)?;
-                let event = Event::new(Action::Discard, note.clone(), clock::wall());
-                let letters = db.next_selected(selection, state, BATCH, &mut counts)?;
-                db.record(&Vec::from_iter(letters.iter().map(|&(id, step)| (id, step, &event))))?;
-                counts.done += letters.len() as u64;
-                db.unselect(selection, Status::Pending, letters.iter().map(|&(id, _)| id))
+                db.check_unconfirmed(selection).and_then(|()| batch(db, selection, &mut counts))
             })?;
             has_more = (before + 1..counts.total).contains(&counts.handled());
         }

@@ -1,19 +1,22 @@
-//! Putting letters into the archive, each once, and clearing resolved ones out.
+//! Putting letters into the archive, each once.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use anyhow::ensure;
 use sea_query::{Expr, ExprTrait, Query};
 use serde::Serialize;
 use sqlx::Row;
 
+use super::DeadLetter;
 use super::db::{BATCH, BATCH_BYTES, Db, col, select, short, steps};
-use super::letter::{Event, State};
-use super::{Archive, DeadLetter, Summary};
+use super::letter::{Event, SENDING, State};
 use crate::protocol::headers::{Contract, Name};
 use crate::protocol::time::Time;
+use crate::server::ops::mask::Mask;
+use crate::server::ops::schemas::Schemas;
 
-const IS_IN_NO_REDRIVE: &str = "NOT EXISTS (SELECT 1 FROM retry_selections AS job JOIN retry_selected AS letter \
-    ON letter.selection = job.selection WHERE job.redrive > 0 AND letter.status = 0 AND letter.id = dead_letters.id)";
+const SENT: i64 = State::Redriven as i64;
+const GONE: i64 = State::Erased as i64;
 
 /// Letters that are stored in one transaction.
 #[derive(Default)]
@@ -37,6 +40,8 @@ pub struct Stored {
     /// They were there, with a shorter history.
     pub updated: u64,
     pub unchanged: u64,
+    /// Of those updated: another archive has erased them, and so they were erased here.
+    pub erased: u64,
 }
 
 impl std::ops::AddAssign for Stored {
@@ -44,6 +49,7 @@ impl std::ops::AddAssign for Stored {
         self.added += other.added;
         self.updated += other.updated;
         self.unchanged += other.unchanged;
+        self.erased += other.erased;
     }
 }
 
@@ -58,15 +64,30 @@ impl Db {
         let first_id = self.next_id()?;
         let mut next_id = letters.iter().map(|letter| letter.id + 1).fold(first_id, Ord::max);
         let (mut stored, mut added, mut events) = (Stored::default(), Vec::new(), Vec::new());
+        let (mut erasures, mut reveals) = (Vec::new(), Vec::new());
         for letter in letters {
-            let (digest, is_sent) = (letter.digest(), letter.state() == State::Redriven);
+            let (digest, state) = (letter.digest(), letter.state() as i64);
             let identity = (&*letter.topic, letter.partition, letter.offset, digest);
             let (id, steps) = match known.get(&identity) {
+                Some(&(.., GONE)) => {
+                    stored.unchanged += 1;
+                    continue;
+                }
+                Some(&(id, steps, own)) if state == GONE => {
+                    ensure!(
+                        own != SENDING,
+                        "dead letter {id} cannot be erased while a redrive is sending it; run this again"
+                    );
+                    (stored.updated, stored.erased) = (stored.updated + 1, stored.erased + 1);
+                    erasures.extend(letter.history.last().map(|event| (id, event)));
+                    known.insert(identity, (id, steps + 1, GONE));
+                    continue;
+                }
                 // Another archive has sent it, which counts for more than whatever this one did.
-                Some(&(id, steps, false)) if steps >= letter.history.len() && is_sent => {
+                Some(&(id, steps, own)) if steps >= letter.history.len() && state == SENT && own != SENT => {
                     stored.updated += 1;
                     events.extend(letter.history.last().map(|event| (id, steps, event)));
-                    known.insert(identity, (id, steps + 1, true));
+                    known.insert(identity, (id, steps + 1, SENT));
                     continue;
                 }
                 Some(&(_, steps, _)) if steps >= letter.history.len() => {
@@ -86,9 +107,15 @@ impl Db {
                     (id, 0)
                 }
             };
-            known.insert(identity, (id, letter.history.len(), is_sent));
+            known.insert(identity, (id, letter.history.len(), state));
             events
                 .extend(letter.history.iter().enumerate().skip(steps).map(|(step, event)| (id, step, event)));
+        }
+        for letter in letters.iter().filter(|letter| !letter.reveals.is_empty()) {
+            let (id, _, state) = known[&(&*letter.topic, letter.partition, letter.offset, letter.digest())];
+            // Those of an older export have reasons that have since been erased.
+            let is_wanted = state != GONE || letter.erased.is_some();
+            reveals.extend(letter.reveals.iter().filter(|_| is_wanted).map(|reveal| (id, reveal)));
         }
         if !dry_run {
             self.insert("dead_letters", added.iter().map(|&(id, digest, letter)| row(id, digest, letter)))?;
@@ -96,6 +123,8 @@ impl Db {
             self.insert("records", records.map(|(id, bytes)| [("id", id.into()), ("record", bytes.into())]))?;
             self.link(added.iter().map(|&(id, _, letter)| (id, letter)))?;
             self.record(&events)?;
+            erasures.into_iter().try_for_each(|(id, event)| self.erase(&[id], event))?;
+            self.add_reveals(&reveals)?;
             // So that no two redrives in the histories have one number.
             if let Some(last) = events.iter().filter_map(|(.., event)| event.redrive).max() {
                 let mut next = Query::update();
@@ -131,11 +160,11 @@ impl Db {
         self.rows(Query::update().table("dead_letters").values(values).and_where(which)).map(drop)
     }
 
-    /// The id of each letter that is stored already, the length of its history, and whether it was sent.
+    /// The id of each letter that is stored already, the length of its history, and its state.
     fn known<'a>(
         &mut self,
         letters: &'a [DeadLetter],
-    ) -> anyhow::Result<HashMap<Identity<'a>, (i64, usize, bool)>> {
+    ) -> anyhow::Result<HashMap<Identity<'a>, (i64, usize, i64)>> {
         let mut logs = BTreeMap::<_, Vec<i64>>::new();
         for letter in letters {
             logs.entry((&*letter.topic, letter.partition)).or_default().push(letter.offset);
@@ -146,8 +175,7 @@ impl Db {
             query.expr(steps()).column("state");
             query.and_where(col("topic").eq(topic)).and_where(col("log_partition").eq(partition));
             for row in self.rows(query.and_where(col("log_offset").is_in(offsets)))? {
-                let is_sent = row.try_get::<i64, _>(4)? == State::Redriven as i64;
-                let found = (row.try_get(2)?, row.try_get::<i64, _>(3)? as usize, is_sent);
+                let found = (row.try_get(2)?, row.try_get::<i64, _>(3)? as usize, row.try_get(4)?);
                 known.insert((topic, partition, row.try_get(0)?, row.try_get(1)?), found);
             }
         }
@@ -168,7 +196,7 @@ impl Db {
 
 fn row(id: i64, digest: i64, letter: &DeadLetter) -> [(&'static str, Expr); 16] {
     let [origin, group, cause, exception, reason] =
-        Summary::of(&letter.record).columns().map(|(name, bytes)| (name, bytes.into()));
+        letter.summary(Mask::NONE, &Schemas::new(None)).columns().map(|(name, bytes)| (name, bytes.into()));
     let business_id = Contract::of(&letter.record).bytes(Name::BusinessId).unwrap_or_default();
     [
         ("id", id.into()),
@@ -188,23 +216,4 @@ fn row(id: i64, digest: i64, letter: &DeadLetter) -> [(&'static str, Expr); 16] 
         exception,
         reason,
     ]
-}
-
-impl Archive {
-    /// Deletes the letters that were redriven or discarded before `time`.
-    pub(super) fn clear(&mut self, time: Time) -> anyhow::Result<()> {
-        let mut old = select("dead_letters", ["id"]);
-        old.and_where(col("resolved_at").between(1_i64, time.0 - 1)).limit(BATCH as u64);
-        old.and_where(Expr::cust(IS_IN_NO_REDRIVE));
-        while !self.db.rows(&old)?.is_empty() {
-            self.db.exclusively(|db| {
-                let ids = db.numbers(&old)?;
-                for table in ["dead_letters", "records", "history", "retry_links"] {
-                    db.delete(table, col("id").is_in(ids.clone()))?;
-                }
-                Ok(())
-            })?;
-        }
-        Ok(())
-    }
 }

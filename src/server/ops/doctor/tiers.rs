@@ -31,22 +31,23 @@ pub fn judge(config: &Config, facts: &Facts, findings: &mut Findings) {
         });
         findings.add("open_transaction", &name, held);
 
-        let overdue = found.status.as_ref().map_err(Unread::clone).and_then(|status| {
-            if status.overdue == 0 && status.waiting > 0 && status.next_due.is_none() {
-                return Err(Unread::Failed("its records could not be read".to_owned()));
-            }
-            let message = format!(
-                "{} records are overdue, by up to {} s",
-                status.overdue,
-                status.most_overdue.as_secs()
-            );
-            Ok(fault_if(
-                status.overdue > 0,
-                Error,
-                message,
-                "retry-router run  # or, if routers are running, see their /readyz and logs",
-            ))
-        });
+        let overdue =
+            found.status.as_ref().map_err(Unread::clone).map(|status| status.all()).and_then(|status| {
+                if status.overdue == 0 && status.waiting > 0 && status.next_due.is_none() {
+                    return Err(Unread::Failed("its records could not be read".to_owned()));
+                }
+                let message = format!(
+                    "{} records are overdue, by up to {} s",
+                    status.overdue,
+                    status.most_overdue.as_secs()
+                );
+                Ok(fault_if(
+                    status.overdue > 0,
+                    Error,
+                    message,
+                    "retry-router run  # or, if routers are running, see their /readyz and logs",
+                ))
+            });
         findings.add("overdue", &name, overdue);
     }
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::kafka::router::{Cluster, Read, Reader};
 use crate::kafka::{self, clock};
@@ -32,10 +33,11 @@ pub struct Progress {
     pub total: AtomicU64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Searched {
     pub topic: String,
-    pub records: u64,
+    /// Null for a caller who has only some origins.
+    pub records: Option<u64>,
     /// The time of the oldest record read.
     pub oldest: Option<Time>,
     /// Why it was not read to its end.
@@ -153,16 +155,17 @@ impl Log {
         }
     }
 
-    /// Shows `visit` each record, and gives it a way to keep a copy. It goes on while that returns true.
+    /// Shows `visit` each record, and gives it a way to keep a copy of it as it may be shown. It goes on while that returns true.
     /// The partitions that the `keys` hash to come first, so that they are read even if time runs out.
     pub fn read(
         mut self,
         keys: &[&Vec<u8>],
         until: Instant,
         progress: &Progress,
-        mut visit: impl FnMut(&Record, &dyn Fn() -> Copy) -> bool,
+        mut visit: impl FnMut(&Record, &dyn Fn(&Record) -> Copy) -> bool,
     ) -> Searched {
-        let mut searched = Searched { topic: self.name.clone(), records: 0, oldest: None, problem: None };
+        let mut searched =
+            Searched { topic: self.name.clone(), records: Some(0), oldest: None, problem: None };
         let count = self.ranges.len();
         // As Java's client and librdkafka hash them.
         let hashes = keys.iter().flat_map(|key| [java_hash(key), crc32fast::hash(key) as usize]);
@@ -175,10 +178,10 @@ impl Log {
                 let (partition, reached) = match read? {
                     Read::End(partition, position) => (partition, position.unwrap_or(0)),
                     Read::Record(partition, fetched) => {
-                        searched.records += 1;
+                        *searched.records.get_or_insert(0) += 1;
                         searched.oldest = searched.oldest.into_iter().chain(fetched.timestamp).min();
                         ensure!(
-                            visit(&fetched.record, &|| self.copy(partition, &fetched)),
+                            visit(&fetched.record, &|shown| self.copy(partition, &fetched, shown)),
                             "too many records match"
                         );
                         (partition, fetched.offset + 1)
@@ -218,7 +221,12 @@ impl Log {
         Searched { problem: read.err().map(|error| format!("{error:#}")), ..searched }
     }
 
-    fn copy(&self, partition: usize, Fetched { offset, timestamp, record }: &Fetched) -> Copy {
+    fn copy(
+        &self,
+        partition: usize,
+        Fetched { offset, timestamp, record }: &Fetched,
+        shown: &Record,
+    ) -> Copy {
         let is_finished = match &self.finished {
             Finished::Committed(checkpoints) => {
                 let checkpoint = &checkpoints[partition];
@@ -227,6 +235,6 @@ impl Log {
             Finished::Held(index) => !index.has(note_of(record).map(|(_, queue)| queue), *offset),
         };
         let place = Place { topic: self.name.clone(), partition, offset: *offset };
-        Copy::new(self.topic, place, timestamp.unwrap_or_else(clock::wall), is_finished, record)
+        Copy::new(self.topic, place, timestamp.unwrap_or_else(clock::wall), is_finished, shown)
     }
 }

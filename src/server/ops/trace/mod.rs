@@ -2,11 +2,14 @@
 
 mod logs;
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use anyhow::anyhow;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::kafka::lock;
 use crate::kafka::router::Cluster;
@@ -17,10 +20,12 @@ use crate::protocol::timer_state::Key;
 use crate::server::engine::config::Config;
 use crate::server::engine::story::{self, Act, Copy, Kind, Letter, Story, Topic};
 use crate::server::ops::dead_letters::{Action, Archive, Archiver, DeadLetter, State, Summary};
+use crate::server::ops::mask::Mask;
 use crate::server::ops::parallel::in_parallel;
-use crate::server::ops::readable::{self, Readable, readable_value};
+use crate::server::ops::readable::{self, Readable};
 use crate::server::ops::schemas::Schemas;
 use crate::server::ops::search::{Search, has};
+use crate::server::ops::view::{View, origin_of};
 use logs::{Log, Searched};
 
 pub use logs::Progress;
@@ -29,7 +34,7 @@ pub use logs::Progress;
 const MAX_FOUND: usize = 10_000;
 const MAX_BYTES: usize = 32 << 20;
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, ToSchema)]
 pub struct Trace {
     #[serde(flatten)]
     pub story: Story,
@@ -38,7 +43,7 @@ pub struct Trace {
     pub value: Option<Readable>,
     pub since: Option<Time>,
     pub searched: Vec<Searched>,
-    /// Without credentials. `None` if it could not be opened.
+    /// Without credentials. Null if it could not be opened.
     pub archive: Option<String>,
     /// Why the story may lack something.
     pub gaps: Vec<String>,
@@ -52,6 +57,7 @@ pub struct Tracer<'a> {
     pub config: &'a Config,
     pub cluster: &'a Cluster,
     pub progress: &'a Progress,
+    pub view: &'a View,
 }
 
 #[derive(Default)]
@@ -59,7 +65,8 @@ struct Found {
     copies: Vec<Copy>,
     letters: Vec<Letter>,
     bytes: usize,
-    newest: Option<(Time, Record)>,
+    /// With its origin.
+    newest: Option<(Time, Record, String)>,
     /// Those that the search names by their id alone.
     has_named_timer: bool,
 }
@@ -69,17 +76,17 @@ impl Found {
         self.copies.len().max(self.letters.len()) >= MAX_FOUND || self.bytes >= MAX_BYTES
     }
 
-    fn offer(&mut self, time: Time, record: &Record) {
+    fn offer(&mut self, time: Time, record: &Record, origin: &str) {
         let is_cancel = Contract::of(record).has(Name::TimerCancel) && self.newest.is_some();
-        if !is_cancel && self.newest.as_ref().is_none_or(|(newest, _)| time >= *newest) {
-            self.newest = Some((time, record.clone()));
+        if !is_cancel && self.newest.as_ref().is_none_or(|(newest, ..)| time >= *newest) {
+            self.newest = Some((time, record.clone(), origin.to_owned()));
         }
     }
 }
 
 impl Tracer<'_> {
     /// Records move from the tiers to the archive, so they are searched in that order.
-    pub fn run(&self) -> Trace {
+    pub fn run(&self, archive: Option<anyhow::Result<Archive>>) -> Trace {
         let (found, mut trace) =
             (Mutex::new(Found::default()), Trace { since: self.since, ..Trace::default() });
         let schemas = Arc::new(readable::schemas(self.config));
@@ -97,8 +104,9 @@ impl Tracer<'_> {
         }
         trace.gaps.extend(trace.searched.iter().filter_map(|searched| searched.problem.clone()));
         let mut found = found.into_inner().expect("no reader has panicked");
-        let searched = Archive::open(self.config).and_then(|mut archive| {
-            archive.schemas = schemas.clone();
+        let missing = || Err(anyhow!("this router keeps no archive, so dead letters were not searched"));
+        let searched = archive.unwrap_or_else(missing).and_then(|mut archive| {
+            (archive.schemas, archive.view) = (schemas.clone(), self.view.clone());
             trace.archive = Some(self.config.archive.database.to_string());
             self.read_archive(&mut archive, &mut found)?;
             trace.notes.extend(archive.other_owner(self.config, self.cluster));
@@ -113,10 +121,15 @@ impl Tracer<'_> {
         trace.notes.extend(self.search.note());
         trace.story = story::tell(&found.copies, &found.letters, trace.gaps.is_empty(), self.config);
         trace.story.events.retain(|event| self.since.is_none_or(|since| event.time >= since));
-        if let Some((_, record)) = &found.newest {
-            trace.key = Summary::decoded(record, &schemas).key;
-            trace.value = Some(readable_value(record.value(), &schemas));
+        if let Some((_, record, origin)) = &found.newest {
+            let mask = self.view.mask(origin);
+            trace.key = Summary::shown(record, mask, &schemas).key;
+            trace.value = Some(mask.show(record, &schemas).value);
         }
+        trace
+            .searched
+            .iter_mut()
+            .for_each(|it| it.records = it.records.filter(|_| self.view.rights.sees_all()));
         if let Some(key) = trace.key.as_ref().filter(|_| found.has_named_timer) {
             trace.notes.push(format!(
                 "a delivery has no timer_id, so trace the key {key} for any failures after it"
@@ -137,8 +150,10 @@ impl Tracer<'_> {
         }
         let keys: Vec<_> = self.search.keys().flat_map(|key| &key.forms).collect();
         log.read(&keys, until, self.progress, |record, copy| {
-            let is_it = self.search.matches(record, schemas);
-            let is_named = !is_it && self.names_timer(record);
+            let origin = LazyCell::new(|| origin_of(record));
+            let is_it = self.search.matches(record, schemas)
+                && self.view.finds(self.search, record, &origin, schemas);
+            let is_named = !is_it && self.names_timer(record) && self.view.rights.sees(&origin);
             let is_followed = topic == Topic::Timers && (is_it || is_named || !timers.is_empty()) && {
                 Key::of(record).is_ok_and(|key| match is_it || is_named {
                     true => timers.insert(key),
@@ -148,9 +163,9 @@ impl Tracer<'_> {
             if !(is_it || is_named || is_followed) {
                 return true;
             }
-            let (copy, mut found) = (copy(), lock(found));
+            let (copy, mut found) = (copy(&self.view.mask(&origin).headers(record)), lock(found));
             if is_it || is_named {
-                found.offer(copy.time, record);
+                found.offer(copy.time, record, &origin);
             }
             found.has_named_timer |=
                 is_named && !Contract::of(record).has(Name::TimerCancel) || self.search.timer.is_some();
@@ -177,9 +192,10 @@ impl Tracer<'_> {
         for search in [self.search].into_iter().chain(&by_timer) {
             archive.find(search, |dead| {
                 if seen.insert(dead.id) {
-                    found.offer(dead.time, &dead.record);
+                    let origin = dead.origin();
+                    found.offer(dead.time, &dead.record, &origin);
                     found.bytes += dead.record.as_bytes().len() - dead.record.value().map_or(0, <[u8]>::len);
-                    found.letters.push(letter(dead));
+                    found.letters.push(letter(dead, self.view.mask(&origin)));
                 }
                 !found.is_full()
             })?;
@@ -188,10 +204,10 @@ impl Tracer<'_> {
     }
 }
 
-fn letter(dead: &DeadLetter) -> Letter {
+fn letter(dead: &DeadLetter, mask: Mask<'_>) -> Letter {
     let acts = dead.history.iter().map(|event| Act {
         kind: match event.leads_to() {
-            State::Discarded => Kind::Discarded,
+            State::Discarded | State::Erased => Kind::Discarded,
             State::InDoubt => Kind::InDoubt,
             State::Open | State::Redriven => Kind::Redriven,
         },
@@ -200,5 +216,5 @@ fn letter(dead: &DeadLetter) -> Letter {
         note: event.note.clone(),
         redrive: event.redrive,
     });
-    Letter::new(dead.id, dead.time, acts.collect(), &dead.record)
+    Letter::new(dead.id, dead.time, acts.collect(), &mask.headers(&dead.record))
 }

@@ -1,6 +1,8 @@
 //! The jobs in the archive.
 
-use anyhow::Context;
+use std::collections::BTreeSet;
+
+use anyhow::{Context, ensure};
 use sea_query::{Expr, ExprTrait, Order, Query};
 use serde::{Deserialize, Serialize};
 use sqlx::Row;
@@ -8,9 +10,10 @@ use sqlx::Row;
 use crate::kafka::clock;
 use crate::server::engine::redrive_job::{Job, JobState};
 use crate::server::engine::route::RedriveOptions;
-use crate::server::ops::dead_letters::db::{Db, col, select, text};
-use crate::server::ops::dead_letters::letter::State;
+use crate::server::ops::dead_letters::db::{BATCH, Db, col, select, text};
+use crate::server::ops::dead_letters::letter::{ERASED, State};
 use crate::server::ops::dead_letters::{Archive, Bytes};
+use crate::server::ops::view::NotAllowed;
 
 /// What a job does to each letter. This is a stored format, as JSON.
 #[derive(Serialize, Deserialize)]
@@ -43,12 +46,27 @@ impl Archive {
     }
 
     pub fn job(&mut self, id: i64) -> anyhow::Result<Job> {
-        Ok(self.db.job(id)?.1)
+        let (_, job) = self.db.job(id)?;
+        let is_within = self.view.rights.sees_each(job.origins.as_deref());
+        ensure!(is_within, NotAllowed(format!("your role does not allow this for redrive {id}")));
+        Ok(job)
     }
 
     /// Newest first.
     pub fn jobs(&mut self, limit: usize) -> anyhow::Result<Vec<Job>> {
-        Ok(self.db.jobs(col("redrive").gt(0_i64), limit)?.into_iter().map(|(_, job)| job).collect())
+        let (mut found, mut before) = (Vec::new(), i64::MAX);
+        while found.len() < limit {
+            let page = self.db.jobs(col("redrive").between(1_i64, before - 1), BATCH)?;
+            let Some((_, last)) = page.last() else { break };
+            before = last.id;
+            found.extend(
+                page.into_iter()
+                    .map(|it| it.1)
+                    .filter(|job| self.view.rights.sees_each(job.origins.as_deref())),
+            );
+        }
+        found.truncate(limit);
+        Ok(found)
     }
 
     /// Those that may change without an operator, oldest first.
@@ -58,6 +76,7 @@ impl Archive {
     }
 
     pub fn change_job(&mut self, id: i64, change: impl FnOnce(&mut Job)) -> anyhow::Result<Job> {
+        self.job(id)?;
         self.with_job(id, |locked| {
             change(&mut locked.job);
             Ok(locked.job.clone())
@@ -84,10 +103,7 @@ impl Archive {
 
     /// `None` once it has finished.
     pub(super) fn options(&mut self, id: i64) -> anyhow::Result<Option<Options>> {
-        let row =
-            self.db.rows(select("retry_selections", ["options"]).and_where(col("redrive").eq(id)))?.pop();
-        let json = row.map(|row| row.try_get::<Vec<u8>, _>(0)).transpose()?.filter(|json| !json.is_empty());
-        Ok(json.map(|json| serde_json::from_slice(&json)).transpose()?)
+        self.db.options(id)
     }
 }
 
@@ -111,6 +127,37 @@ impl LockedJob<'_> {
 }
 
 impl Db {
+    /// Takes out what the jobs say of these letters, which those `redrives` have sent. It needs the write lock.
+    pub(in super::super) fn erase_in_jobs(
+        &mut self,
+        letters: &[i64],
+        redrives: &BTreeSet<i64>,
+    ) -> anyhow::Result<()> {
+        let mut query = select("retry_selected", ["selection"]);
+        let waiting = self.numbers(query.distinct().and_where(col("id").is_in(letters.iter().copied())))?;
+        for (selection, mut job) in self.jobs(col("redrive").gt(0_i64), i32::MAX as usize)? {
+            let problems = job.counts.problems.iter_mut().filter(|it| letters.contains(&it.id));
+            let had_problem = problems.map(|it| it.problem = ERASED.to_owned()).count() > 0;
+            let is_only_letter = job.counts.total == 1
+                && (had_problem || redrives.contains(&job.id) || waiting.contains(&selection));
+            let mut options = None;
+            if is_only_letter {
+                job.note.reason.clear();
+                options = self.options(job.id)?.map(|options| Options { value: None, ..options });
+            }
+            if had_problem || is_only_letter {
+                LockedJob { db: self, selection, job }.store(options.as_ref())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn options(&mut self, id: i64) -> anyhow::Result<Option<Options>> {
+        let row = self.rows(select("retry_selections", ["options"]).and_where(col("redrive").eq(id)))?.pop();
+        let json = row.map(|row| row.try_get::<Vec<u8>, _>(0)).transpose()?.filter(|json| !json.is_empty());
+        Ok(json.map(|json| serde_json::from_slice(&json)).transpose()?)
+    }
+
     fn job(&mut self, id: i64) -> anyhow::Result<(i64, Job)> {
         let found = if id > 0 { self.jobs(col("redrive").eq(id), 1)?.pop() } else { None };
         found.with_context(|| format!("the archive has no redrive {id}"))

@@ -12,5 +12,5 @@ mod request;
 mod runner;
 
 pub use outcomes::{Outcome, Progress, Retrying};
-pub use request::{DEFAULT_RATE, Redrive};
+pub use request::{DEFAULT_RATE, MAX_VALUE, Redrive};
 pub use runner::Runner;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use sea_query::{Expr, ExprTrait};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::kafka::router::Cluster;
 use crate::kafka::{clock, lock};
@@ -26,7 +27,7 @@ const HAS_NO_LATER_EVENT: &str =
     "steps + 1 = (SELECT COUNT(*) FROM history WHERE history.id = retry_selected.id)";
 
 /// How far a redrive or a discard is.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, ToSchema)]
 pub struct Progress {
     #[serde(flatten)]
     pub counts: Counts,
@@ -45,9 +46,11 @@ impl Progress {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = RedriveOutcome)]
 pub struct Outcome {
     pub id: i64,
+    /// `running`, `waiting` for a process to run it, `stopped` or `finished`.
     pub state: &'static str,
     pub started: Time,
     #[serde(flatten)]
@@ -55,7 +58,7 @@ pub struct Outcome {
     pub rate: u32,
     pub total: u64,
     pub sent: u64,
-    /// Of those sent. `None` if the tiers were not read to their ends.
+    /// Of those sent. Null if the tiers were not read to their ends.
     pub retrying: Option<u64>,
     pub died_again: u64,
     pub in_doubt: u64,
@@ -66,7 +69,10 @@ pub struct Outcome {
     /// They have not had their turn.
     pub remaining: u64,
     pub problems: Vec<Problem>,
+    /// Why it stopped by itself.
     pub trouble: Option<String>,
+    /// Of its letters, and the one that a repair sends to. Null if there are too many.
+    pub origins: Option<Vec<String>>,
 }
 
 /// By redrive, the letters that are in a tier or held.
@@ -90,7 +96,7 @@ impl Retrying {
         let held = HeldStatus::read(cluster, &config.names, time, Some(&|fetched| note(&fetched.record)))?;
         ensure!(tiers.iter().all(|tier| tier.exists), "a tier does not exist or may not be seen");
         ensure!(
-            tiers.iter().all(|tier| tier.exact) && held.is_none_or(|held| held.exact),
+            tiers.iter().all(|tier| tier.is_exact()) && held.is_none_or(|held| held.exact),
             "the tiers were not read to their ends; raise --timeout"
         );
         Ok(Retrying(found.into_inner()?))
@@ -109,14 +115,20 @@ impl Archive {
 
     pub fn outcome(&mut self, job: Job, retrying: Option<&Retrying>) -> anyhow::Result<Outcome> {
         let (state, remaining) = (job.state_name(clock::wall()), job.counts.total - job.counts.handled());
-        let Job { id, note, started, rate, trouble, counts, .. } = job;
+        let Job { id, note, started, rate, trouble, mut counts, origins, .. } = job;
+        let is_operator = self.view.rights.as_operator().sees_each(origins.as_deref());
+        let view = if is_operator { self.view.as_operator() } else { self.view.clone() };
+        counts
+            .problems
+            .iter_mut()
+            .for_each(|it| it.problem = view.strictest_mask().failure_text(&it.problem));
         let in_doubt =
             if counts.in_doubt > 0 { Ord::min(self.still_in_doubt(id)?, counts.in_doubt) } else { 0 };
         Ok(Outcome {
             id,
             state,
             started,
-            note,
+            note: note.shown(),
             rate: rate.get(),
             total: counts.total,
             sent: counts.done,
@@ -129,6 +141,7 @@ impl Archive {
             remaining,
             problems: counts.problems,
             trouble,
+            origins,
         })
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 
-use anyhow::{anyhow, bail, ensure};
-use sea_query::{ExprTrait, Query};
+use anyhow::{Context, anyhow, bail, ensure};
+use sea_query::{Condition, ExprTrait, Query};
 
 use super::jobs::{LockedJob, Options};
 use crate::kafka::clock;
@@ -18,13 +18,19 @@ use crate::server::engine::config::{Config, nearest};
 use crate::server::engine::redrive_job::{Job, JobState};
 use crate::server::engine::route::{Entry, RedriveOptions, admit};
 use crate::server::ops::dead_letters::db::{col, select, text};
-use crate::server::ops::dead_letters::{Action, Archive, Bytes, Filter};
+use crate::server::ops::dead_letters::matching::is_selected;
+use crate::server::ops::dead_letters::{Action, Archive, Bytes, DeadLetter, Filter};
+use crate::server::ops::mask::MASK;
 use crate::server::ops::pauses;
+use crate::server::ops::schemas::schema_id;
 use crate::server::ops::topics::Inventory;
 
 pub const DEFAULT_RATE: NonZeroU32 = NonZeroU32::new(100).unwrap();
+pub const MAX_VALUE: usize = 10 << 20;
 /// Origins and groups beyond these get no warning.
 const MAX_SCOPES: u64 = 1000;
+/// A redrive of more is only for those who have every origin.
+const MAX_ORIGINS: usize = 1000;
 
 pub struct Redrive {
     pub filter: Filter,
@@ -41,6 +47,11 @@ impl Redrive {
         self.note.check()?;
         let is_one = self.filter.id.iter().chain(&self.filter.ids).count() == 1;
         ensure!(is_one || !self.options.is_repair(), "a repair is for one dead letter; give its id");
+        ensure!(
+            self.options.value.as_ref().is_none_or(|value| value.len() <= MAX_VALUE),
+            "the value is larger than {} MiB, which is the limit",
+            MAX_VALUE >> 20
+        );
         let Some(to) = &self.options.to else { return Ok(()) };
         ensure!(
             is_topic_name(to),
@@ -59,9 +70,12 @@ impl Redrive {
 
     /// Makes a job of its preview, or of the letters that match now if it had none.
     pub fn start(mut self, archive: &mut Archive) -> anyhow::Result<Job> {
+        self.options.to.iter().try_for_each(|to| archive.view.require(to, to))?;
         let (state, selection) = (self.filter.state_for(Action::Redrive)?, archive.select(&mut self.filter)?);
         let is_repair = self.options.is_repair();
         let RedriveOptions { drop_expiry, to, value } = self.options;
+        let mut origins = archive.origins(Condition::all().add(is_selected(selection)))?;
+        origins.extend(to.clone());
         let options = Options { state, drop_expiry, to, value: value.map(Bytes) };
         archive.db.exclusively(|db| {
             let total = db.unconfirmed(selection)?;
@@ -75,9 +89,34 @@ impl Redrive {
             )?;
             let mut locked =
                 LockedJob { db, selection, job: Job::new(id, self.note, self.rate, total, clock::wall()) };
+            locked.job.origins = Some(origins).filter(|origins| origins.len() <= MAX_ORIGINS);
             locked.store(Some(&options))?;
             Ok(locked.job)
         })
+    }
+}
+
+impl DeadLetter {
+    /// The value that a repair sends for what a person gave, which `is_json` for the letter's own schema or else
+    /// the very bytes.
+    pub fn repaired(&self, given: &[u8], is_json: bool, archive: &Archive) -> anyhow::Result<Vec<u8>> {
+        let (id, original) = (self.id, self.record.value().unwrap_or_default());
+        let has_mask = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains(MASK);
+        ensure!(
+            !archive.view.has_mask() || !has_mask(given) || has_mask(original),
+            "the new value has {MASK} in it, and a mask is never sent; start from the revealed value"
+        );
+        if !is_json {
+            return Ok(given.to_vec());
+        }
+        ensure!(
+            schema_id(original).is_some(),
+            "the value of dead letter {id} is not in Confluent's wire format, so it has no schema; give its bytes"
+        );
+        archive
+            .schemas
+            .encode(original, given)
+            .with_context(|| format!("cannot encode the JSON for dead letter {id}"))
     }
 }
 
@@ -103,7 +142,10 @@ impl Archive {
         let Ok((layout, holds)) = read else {
             return Ok(["Kafka does not say whether their origins are paused.".to_owned()].into());
         };
-        for job in self.active_jobs()?.iter().filter(|job| job.state == JobState::Running) {
+        let active = self.active_jobs()?;
+        let is_shown =
+            |job: &&Job| job.state == JobState::Running && self.view.rights.sees_each(job.origins.as_deref());
+        for job in active.iter().filter(is_shown) {
             warnings.insert(format!(
                 "Redrive {} is running too, at {} a second. No letter is sent twice.",
                 job.id, job.rate

@@ -1,0 +1,116 @@
+//! Erasing letters. What stays is each one's place in Kafka, its origin, and who did what and when.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, ensure};
+use sea_query::{ExprTrait, Query};
+use sqlx::Row;
+
+use super::connection::Dialect;
+use super::db::{BATCH, Db, col, select, text};
+use super::letter::{ERASED, Event, Reveal, SENDING, State};
+use super::selection::Status;
+use super::{Action, Archive, Filter};
+use crate::kafka::clock;
+use crate::protocol::audit_note::AuditNote;
+use crate::protocol::record::Record;
+use crate::protocol::time::Time;
+use crate::server::engine::redrive_job::Counts;
+
+const BEING_SENT: &str = "a redrive is sending it at this moment; run this again";
+
+impl Archive {
+    /// Erases the selected letters, whatever has become of them since the preview.
+    pub fn erase(
+        &mut self,
+        filter: &mut Filter,
+        note: &AuditNote,
+        report: impl FnMut(&Counts) -> bool,
+    ) -> anyhow::Result<(Counts, bool)> {
+        note.check()?;
+        self.work_through(filter, report, |db, selection, counts| {
+            let next =
+                Vec::from_iter(db.selected(selection, Status::Pending, None, BATCH)?.iter().map(|it| it.0));
+            let mut query = select("dead_letters", ["id", "state"]);
+            query
+                .and_where(col("id").is_in(next.iter().copied()))
+                .and_where(col("state").ne(State::Erased as i64));
+            let (found, mut ids) = (db.rows(&query)?, Vec::new());
+            for row in &found {
+                match row.try_get(1)? {
+                    SENDING => counts.leave_open(row.try_get(0)?, BEING_SENT.to_owned()),
+                    _ => ids.push(row.try_get(0)?),
+                }
+            }
+            db.erase(&ids, &Event::new(Action::Erase, note.clone(), clock::wall()))?;
+            counts.skipped += (next.len() - found.len()) as u64;
+            counts.done += ids.len() as u64;
+            db.unselect(selection, Status::Pending, next.into_iter())
+        })
+    }
+
+    /// The topics that have the filter's letters.
+    pub fn topics(&mut self, filter: &Filter) -> anyhow::Result<BTreeSet<String>> {
+        let (mut query, conditions) =
+            (select("dead_letters", ["topic"]), self.conditions(&filter.selected())?);
+        self.db.rows(query.distinct().cond_where(conditions))?.iter().map(|row| text(row, 0)).collect()
+    }
+
+    /// Rewrites an SQLite file, which otherwise keeps deleted bytes in its free space and its log.
+    /// Returns false for a database server, which frees them in its own time.
+    pub fn overwrite_deleted(&mut self) -> anyhow::Result<bool> {
+        if self.db.dialect() != Dialect::Sqlite {
+            return Ok(false);
+        }
+        let mut rewrite = || {
+            self.db.run("VACUUM")?;
+            let is_busy = self.db.run("PRAGMA wal_checkpoint(TRUNCATE)")?[0].try_get::<i64, _>(0)? != 0;
+            ensure!(!is_busy, "another process is reading it");
+            Ok(true)
+        };
+        rewrite().context("the file was not rewritten, so its free space may still have erased bytes")
+    }
+}
+
+impl Db {
+    /// None of the letters may be on its way. It needs the write lock.
+    pub(super) fn erase(&mut self, ids: &[i64], erasure: &Event) -> anyhow::Result<()> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let (mut histories, reveals) = (self.histories(ids)?, self.reveals(ids)?);
+        let redrives = BTreeSet::from_iter(histories.values().flatten().filter_map(|event| event.redrive));
+        self.erase_in_jobs(ids, &redrives)?;
+        for event in histories.values_mut().flatten() {
+            (event.sent, event.note.reason) = (None, String::new());
+        }
+        ids.iter().for_each(|&id| histories.entry(id).or_default().push(erasure.clone()));
+
+        let these = || col("id").is_in(ids.iter().copied());
+        self.delete("history", these())?;
+        self.delete("retry_reveals", these())?;
+        let steps = histories
+            .iter()
+            .flat_map(|(&id, all)| all.iter().enumerate().map(move |(step, it)| (id, step, it)));
+        self.add_events(&Vec::from_iter(steps))?;
+        let reveals = without_reasons(reveals);
+        self.add_reveals(&Vec::from_iter(reveals.iter().map(|(id, reveal)| (*id, reveal))))?;
+
+        let empty = Record::new(None, None, 0);
+        self.rows(Query::update().table("records").value("record", empty.as_bytes()).and_where(these()))?;
+        let mut update = Query::update();
+        update.table("dead_letters").value("size", empty.as_bytes().len() as i64).value("exception", ERASED);
+        for column in ["origin_group", "cause", "business_id", "record_key", "lowercase_reason"] {
+            update.value(column, "");
+        }
+        self.rows(update.and_where(these()))?;
+        self.set_state(these(), State::Erased as i64, Time(0))
+    }
+}
+
+fn without_reasons(reveals: BTreeMap<i64, Vec<Reveal>>) -> Vec<(i64, Reveal)> {
+    let mut all =
+        Vec::from_iter(reveals.into_iter().flat_map(|(id, all)| all.into_iter().map(move |it| (id, it))));
+    all.iter_mut().for_each(|(_, reveal)| reveal.note.reason.clear());
+    all
+}
