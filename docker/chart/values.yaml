@@ -27,7 +27,7 @@ archive:
     name: ""
     key: url
 
-# Without a token, the console is not served.
+# Without this token, `config.http.user` or `config.http.proxy`, the console is not served.
 console:
   secret:
     name: ""

@@ -113,7 +113,7 @@ fn the_chart_with_everything_switched_on_renders_a_valid_file() {
     let secrets = json!({
         "kafka-login": { "user": "router", "pass": "hunter2", "key-password": "hunter2" },
         "archive": { "uri": "postgres://db/letters" },
-        "console": { "token": TOKEN },
+        "console": { "token": TOKEN, "payments": "the-token-of-payments", "proxy": "the-secret-of-the-proxy" },
         "webhook": { "secret": "whsec_c2l4dGVlbiBieXRlcyBhdCB0aGUgbGVhc3Q=" },
     });
     install(&mut deployment, &values, &secrets);
@@ -124,6 +124,8 @@ fn the_chart_with_everything_switched_on_renders_a_valid_file() {
         [&json!("104857600"), &Value::Null]
     );
     assert_eq!([&report["policies"][0]["jitter"], &report["warnings"]], [&json!(0.2), &json!([])]);
+    assert_eq!(report["access"]["http.user payments-oncall"], "operator of payments.*");
+    assert_eq!(report["access"]["http.proxy.group support"], "viewer of *");
     let subscription = &report["subscriptions"][0];
     assert_eq!([&subscription["concurrency"], &subscription["signed"]], [&json!(64), &json!(true)]);
     let policy = &report["policies"][0];

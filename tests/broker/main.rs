@@ -1,6 +1,7 @@
 //! The binary against a real Apache Kafka broker. `scripts/test` starts one and runs these.
 //! A test with `matrix` in its name or its module's runs only with `scripts/test --all`.
 
+mod access;
 mod archive;
 mod breakers;
 mod client;

@@ -45,10 +45,20 @@ config:
     topic: "{origin}.dlq"
     retention: 14d
     keep_resolved: 60d
+    keep_open: 180d
+    mask: [card, email]
   schema_registry:
     url: http://registry:8081
   http:
     listen: 0.0.0.0:8080
+    pause_reasons_in_metrics: false
+    user:
+      - {name: payments-oncall, token: "${PAYMENTS_TOKEN}", role: operator, origins: [payments.*]}
+    proxy:
+      secret: ${PROXY_SECRET}
+      user_header: X-Forwarded-Email
+      group:
+        - {name: support, role: viewer}
   policy:
     - origin: payments.*
       backoff: {first: 1s, factor: 1.5, max: 10m}
@@ -78,6 +88,8 @@ env:
   RACK: zone-a
 secretEnv:
   KEY_PASSWORD: {name: kafka-login, key: key-password}
+  PAYMENTS_TOKEN: {name: console, key: payments}
+  PROXY_SECRET: {name: console, key: proxy}
   WEBHOOK_SECRET: {name: webhook, key: secret}
 secretFiles: [kafka-ca]
 

@@ -72,7 +72,18 @@ which the router refuses. JSON writes it as 6, and JSON's strings, numbers and l
 
 {{- define "retry-router.http" -}}
   {{- $token := empty .Values.console.secret.name | ternary dict (dict "token" "${CONSOLE_TOKEN}") -}}
-  {{- include "retry-router.table" (list "[http]" $token .Values.config.http) -}}
+  {{- include "retry-router.table" (list "[http]" $token (omit .Values.config.http "user" "proxy")) -}}
+{{- end -}}
+
+{{- define "retry-router.users" -}}
+  {{- $proxy := .proxy | default dict -}}
+  {{- range .user -}}
+    {{- include "retry-router.table" (list "[[http.user]]" dict .) -}}
+  {{- end -}}
+  {{- include "retry-router.table" (list "[http.proxy]" dict (omit $proxy "group")) -}}
+  {{- range $proxy.group -}}
+    {{- include "retry-router.table" (list "[[http.proxy.group]]" dict .) -}}
+  {{- end -}}
 {{- end -}}
 
 {{- define "retry-router.config" -}}
@@ -92,6 +103,7 @@ which the router refuses. JSON writes it as 6, and JSON's strings, numbers and l
   {{- include "retry-router.table" (list "[dead_letters]" $archive $config.dead_letters) -}}
   {{- include "retry-router.table" (list "[schema_registry]" dict $config.schema_registry) -}}
   {{- include "retry-router.http" . -}}
+  {{- include "retry-router.users" $config.http -}}
   {{- range $config.policy -}}
     {{- include "retry-router.table" (list "[[policy]]" dict .) -}}
   {{- end -}}

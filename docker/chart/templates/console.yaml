@@ -1,4 +1,4 @@
-{{- if or .Values.console.secret.name .Values.config.http.token -}}
+{{- if or .Values.console.secret.name .Values.config.http.token .Values.config.http.user .Values.config.http.proxy -}}
 apiVersion: v1
 kind: Service
 metadata:

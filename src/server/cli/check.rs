@@ -1,5 +1,7 @@
 //! `check`: what a configuration means, without a broker.
 
+use std::collections::BTreeMap;
+
 use anyhow::anyhow;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -43,6 +45,8 @@ struct ConfigSummary<'a> {
     topics: Vec<Wanted>,
     groups: Vec<String>,
     acls: Vec<Acl>,
+    /// Who may use the console, by the key that lets them.
+    access: BTreeMap<String, String>,
 }
 
 #[derive(Serialize)]
@@ -85,6 +89,7 @@ pub fn run(file: &ConfigFile, args @ Args { report, .. }: &Args) -> anyhow::Resu
             .chain(config.subscriptions.keys().cloned())
             .collect(),
         acls: acls(&config),
+        access: config.access.entries().into_iter().map(|(key, (allowed, _))| (key, allowed)).collect(),
     };
     if report.json {
         output::json(&summary)?;
@@ -218,6 +223,11 @@ fn print(summary: &ConfigSummary<'_>, config: &Config) -> std::io::Result<()> {
         names.dead_letter_pattern,
         names.shared_dead_letters()
     ))?;
+    if !summary.access.is_empty() {
+        output::line("The console lets in:")?;
+        summary.access.iter().try_for_each(|(key, allowed)| output::text(&format!("  {key}: {allowed}")))?;
+        output::line("")?;
+    }
 
     // Settings that all topics share are printed once.
     let first = &summary.topics[0].topic.settings;

@@ -68,12 +68,8 @@ pub fn number_key(key: &[u8]) -> Option<i64> {
 /// A key that is not text, as `0x` and two digits for each byte. It can be searched for so.
 pub fn hex_key(key: &[u8]) -> Option<String> {
     let digits = || key.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-    as_text(key).is_none().then(|| format!("0x{}", digits()))
-}
-
-/// Avro and Protobuf are often valid UTF-8 by chance, but not without bytes below a tab.
-fn as_text(bytes: &[u8]) -> Option<&str> {
-    str::from_utf8(bytes).ok().filter(|text| !text.contains(|c| c < '\t'))
+    let is_binary = |text: &str| text.contains('\0') || text.trim_start().starts_with(char::is_control);
+    str::from_utf8(key).map_or(true, is_binary).then(|| format!("0x{}", digits()))
 }
 
 /// Confluent's wire format on one line: its JSON, or else its schema. `None` for other bytes.
@@ -87,10 +83,12 @@ pub fn framed_line(bytes: &[u8], schemas: &Schemas) -> Option<Result<String, Str
 
 pub fn readable(bytes: Option<&[u8]>) -> Readable {
     let Some(bytes) = bytes else { return Readable { form: "null", text: String::new(), schema: None } };
-    let (form, text) = match as_text(bytes) {
-        Some(text) if serde_json::from_str::<IgnoredAny>(text).is_ok() => ("json", indented(text)),
-        Some(text) => ("text", text.to_owned()),
-        None => ("hex", pretty_hex::pretty_hex(&bytes)),
+    // Avro and Protobuf are often valid UTF-8 by chance, but not without such bytes.
+    let binary = |c: char| c < '\t';
+    let (form, text) = match std::str::from_utf8(bytes) {
+        Ok(text) if serde_json::from_str::<IgnoredAny>(text).is_ok() => ("json", indented(text)),
+        Ok(text) if !text.contains(binary) => ("text", text.to_owned()),
+        _ => ("hex", pretty_hex::pretty_hex(&bytes)),
     };
     Readable { form, text, schema: None }
 }

@@ -71,7 +71,7 @@ fn an_import_takes_a_file_as_windows_saves_it_and_names_a_bad_line() {
     let import = ["import", file.to_str().unwrap()];
     for (text, says) in [
         (good[..good.len() - 20].to_owned(), "line 3 (the lines before it were imported): it is cut short"),
-        (good.replace("\"version\":1", "\"version\":2"), "needs a later release"),
+        (good.replace("\"version\":1", "\"version\":3"), "needs a later release"),
         ("id,key\n".to_owned(), "line 1: it is not a line of an export"),
     ] {
         std::fs::write(&file, text).unwrap();

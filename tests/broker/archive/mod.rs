@@ -36,6 +36,7 @@ macro_rules! on_each_database {
 
 mod backups;
 mod databases;
+mod erasing;
 mod guards;
 mod jobs;
 mod keeping;

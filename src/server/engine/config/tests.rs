@@ -1,3 +1,4 @@
+mod access;
 mod policies;
 mod subscriptions;
 
@@ -21,7 +22,9 @@ fn the_shipped_file_spells_out_the_defaults() {
     let shipped = include_str!("../../../../levels.toml");
     let is_default = |line: &&str| {
         line.contains(" = ")
-            && !["sasl", "security", "settings.", "archive =", "token ="].iter().any(|key| line.contains(key))
+            && !["sasl", "security", "settings.", "archive =", "token =", "keep_open =", "mask ="]
+                .iter()
+                .any(|key| line.contains(key))
     };
     let spelt_out: Vec<&str> =
         shipped.lines().map(|line| line.strip_prefix("# ").filter(is_default).unwrap_or(line)).collect();

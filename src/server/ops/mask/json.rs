@@ -5,9 +5,10 @@
 
 use serde_json::Value;
 
-use super::MASK;
 use crate::server::engine::config::MaskedNames;
 
+/// What stands in the place of anything hidden.
+pub const MASK: &str = "[masked]";
 /// Of JSON in a string in JSON. A deeper string is hidden whole.
 const MAX_QUOTING: usize = 8;
 

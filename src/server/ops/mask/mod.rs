@@ -12,8 +12,8 @@ use crate::protocol::headers::{Contract, Name, foreign};
 use crate::protocol::record::Record;
 use crate::server::engine::config::MaskedNames;
 
-/// What stands in the place of anything hidden.
-pub const MASK: &str = "[masked]";
+pub use json::MASK;
+
 /// Text that may quote any part of a payload.
 const FAILURE_TEXTS: [Name; 3] = [Name::FailureReason, Name::FailureTrace, Name::DeadLetterDetail];
 
