@@ -17,11 +17,13 @@ use crate::kafka::raw::records;
 use crate::kafka::settings::{Settings, create};
 use crate::kafka::state::{ErrorClass, RequestError, Starts, TopicPartition};
 use crate::protocol::record::Fetched;
+use crate::protocol::time::Time;
 
 #[derive(Clone)]
 pub struct Reader {
     inner: Arc<BaseConsumer<Quiet>>,
     topic: Arc<str>,
+    any_timestamp: bool,
 }
 
 pub enum Read {
@@ -35,7 +37,12 @@ impl Reader {
         let mut config = settings.tier_consumer(topic, false);
         config.set("enable.partition.eof", "true").remove("group.instance.id");
         let inner = bootstrap::watch(create(&config, Quiet::default())?, &config, Consumer::client);
-        Ok(Reader { inner, topic: topic.into() })
+        Ok(Reader { inner, topic: topic.into(), any_timestamp: false })
+    }
+
+    /// Its records have their producers' timestamps, where the broker gives none. Those are only for showing.
+    pub fn with_any_timestamp(self) -> Reader {
+        Reader { any_timestamp: true, ..self }
     }
 
     /// Those of the group that has the topic's name.
@@ -72,7 +79,10 @@ impl Reader {
     pub fn next(&self, timeout: Duration) -> Result<Option<Read>, Error> {
         match self.inner.poll(timeout) {
             Some(Ok(message)) => {
-                let fetched = records::fetched(&message).map_err(|code| self.failed(code))?;
+                let mut fetched = records::fetched(&message).map_err(|code| self.failed(code))?;
+                if self.any_timestamp {
+                    fetched.timestamp = message.timestamp().to_millis().map(Time);
+                }
                 Ok(Some(Read::Record(message.partition() as usize, fetched)))
             }
             Some(Err(KafkaError::PartitionEOF(partition))) => {

@@ -10,25 +10,28 @@ fn check(caller: &str, examples: &str, more: &[&str]) {
     let (url, seed) = (format!("http://{}", router.address()), fastrand::u32(..).to_string());
     let mut command = Command::new("schemathesis");
     command.current_dir(deployment.file.parent().unwrap()).env("NO_PROXY", "127.0.0.1");
+    command
+        .env("SCHEMATHESIS_HOOKS", project_file("tests/broker/access/streams.py"))
+        .env("PYTHONDONTWRITEBYTECODE", "1");
     command.arg("--config-file").arg(project_file("tests/broker/access/schemathesis.toml"));
     command.args(["run", &format!("{url}/api/openapi.json"), "--max-examples", examples]);
     command.args(["--header", &format!("Authorization: Bearer {}", token(caller))]);
-    // CI must give the same answer each time.
     let output =
         command.args(if more.is_empty() { vec!["--seed", &seed] } else { more.to_vec() }).output().unwrap();
     let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && said.contains("Tested: 24"), "{said}");
+    assert!(output.status.success() && said.contains("Tested: 26"), "{said}");
     assert_eq!(router.get("/healthz").0, 200);
 }
 
+/// Its seed is fixed, because CI must give the same answer each time.
 #[test]
 fn the_server_keeps_to_its_document() {
-    check("everyone", "3", &["--phases", "examples,fuzzing", "--seed", "1"]);
+    check("everything-operator", "5", &["--phases", "examples,fuzzing", "--seed", "1"]);
 }
 
 #[test]
 fn matrix_the_server_keeps_to_its_document_for_an_operator() {
-    check("everyone", "25", &[]);
+    check("everything-operator", "25", &[]);
 }
 
 #[test]

@@ -120,6 +120,7 @@ impl Teams {
                 &user("orders-operator", "operator", orders),
                 &user("payments-viewer", "viewer", &theirs),
                 &user("everything-viewer", "viewer", "*"),
+                &user("everything-operator", "operator", "*"),
                 &group("orders", "operator", orders),
                 &group("payments", "operator", &theirs),
                 &group("auditors", "viewer", &theirs),

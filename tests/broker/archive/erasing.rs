@@ -1,5 +1,8 @@
 //! `dlq erase`, and `keep_open`.
 
+use std::path::Path;
+use std::process::Command;
+
 use super::*;
 
 on_each_database!(
@@ -26,10 +29,6 @@ impl Deployment {
         self.dlq(&["export", &file]);
         file
     }
-}
-
-fn has_secret(bytes: &[u8]) -> bool {
-    bytes.windows(SECRET.len()).any(|part| part == SECRET.as_bytes())
 }
 
 /// How many values in all its tables have the secret.
@@ -88,8 +87,10 @@ fn an_erased_letter_leaves_only_who_erased_it_and_never_comes_back(store: Store)
 
     assert_eq!(secrets_in(&database), 0);
     if let Some(file) = database.url.strip_prefix("sqlite:") {
-        let files = std::fs::read_dir(std::path::Path::new(file).parent().unwrap()).unwrap();
-        assert!(!files.map(|it| std::fs::read(it.unwrap().path()).unwrap()).any(|bytes| has_secret(&bytes)));
+        // Closing the file in this process would end the locks of its connection.
+        let grep =
+            |text| Command::new("grep").args(["-rq", text]).arg(Path::new(file).parent().unwrap()).status();
+        assert_eq!([SECRET, "request 12"].map(|text| grep(text).unwrap().code()), [Some(1), Some(0)]);
     }
     let letter = deployment.dlq(&["show", "2"]);
     assert_eq!(
@@ -115,7 +116,7 @@ fn an_erased_letter_leaves_only_who_erased_it_and_never_comes_back(store: Store)
 
     // Neither an older export, nor reading the topic again, nor keep_resolved and keep_open undo it.
     let newer = deployment.export_to("newer.jsonl");
-    assert!(!has_secret(&std::fs::read(&newer).unwrap()));
+    assert!(!std::fs::read_to_string(&newer).unwrap().contains(SECRET));
     assert_eq!(deployment.dlq(&["import", &older])["unchanged"], 5);
     other.run("DELETE FROM positions");
     deployment

@@ -96,6 +96,9 @@ fn wrong_type(expected: &str, line: &str) -> String {
         "a sequence" if line.contains("subscription") => {
             "each subscription starts with [[subscription]], in double brackets"
         }
+        "a sequence" if line.contains("[http.") => {
+            "each user starts with [[http.user]], and each group with [[http.proxy.group]], in double brackets"
+        }
         "a sequence" => "expected a list in brackets, like [\"a\", \"b\"]",
         _ => return format!("expected {expected}"),
     }

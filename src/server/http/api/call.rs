@@ -13,8 +13,8 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use metrics_exporter_prometheus::PrometheusHandle;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio::task::spawn_blocking;
 use tokio_stream::wrappers::ReceiverStream;
@@ -27,7 +27,7 @@ use crate::protocol::time::Time;
 use crate::server::engine::config::Config;
 use crate::server::engine::holds::Holds;
 use crate::server::http::caller::Caller;
-use crate::server::http::error::ApiError;
+use crate::server::http::error::{ApiError, ErrorBody};
 use crate::server::http::health::Health;
 use crate::server::http::survey::Survey;
 use crate::server::ops::dead_letters::{Archive, ArchivePool, Progress};
@@ -46,6 +46,14 @@ pub type Answer<T> = Result<Json<T>, ApiError>;
 pub type Posted<T> = Result<Json<T>, JsonRejection>;
 pub type Asked<T> = Result<Query<T>, QueryRejection>;
 pub type Id = Result<Path<i64>, PathRejection>;
+
+/// One line of a stream. The last is an error, or has `finished`.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum StreamLine {
+    Progress(Progress),
+    Error(ErrorBody),
+}
 
 /// How many to list, from 1 to 1000. The default is 50.
 #[derive(Clone, Copy, Deserialize, ToSchema)]
@@ -157,20 +165,19 @@ impl Call {
     /// Answers with a line of JSON for each report. A report returns false once its reader has gone.
     pub fn stream(
         self,
-        work: impl FnOnce(&Call, &dyn Fn(&Progress) -> bool) -> anyhow::Result<Progress> + Send + 'static,
+        work: impl FnOnce(&Call, &dyn Fn(Progress) -> bool) -> anyhow::Result<Progress> + Send + 'static,
     ) -> Response {
         let (lines, stream) = mpsc::channel(4);
-        let line = |value: Value| Ok::<_, Infallible>(format!("{value}\n"));
+        let line = |line: StreamLine| Ok::<_, Infallible>(format!("{}\n", json!(line)));
         tokio::spawn(async move {
             let reports = lines.clone();
-            let report = move |progress: &Progress| {
-                reports.try_send(line(json!(progress))).is_ok() || !reports.is_closed()
+            let report = move |progress| {
+                reports.try_send(line(StreamLine::Progress(progress))).is_ok() || !reports.is_closed()
             };
-            let last = self.answer(&ARCHIVE, move |call| work(call, &report)).await;
-            let last = last.map_or_else(
-                |ApiError(_, error)| json!({ "error": error }),
-                |Json(progress)| json!(progress),
-            );
+            let last = match self.answer(&ARCHIVE, move |call| work(call, &report)).await {
+                Ok(Json(progress)) => StreamLine::Progress(progress),
+                Err(ApiError(_, error)) => StreamLine::Error(ErrorBody { error }),
+            };
             lines.send(line(last)).await.ok();
         });
         ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(ReceiverStream::new(stream)))

@@ -8,7 +8,7 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::call::{ARCHIVE, Answer, Asked, Call, Id, Posted};
+use super::call::{ARCHIVE, Answer, Asked, Call, Id, Posted, StreamLine};
 use crate::server::engine::redrive_job::Counts;
 use crate::server::http::error::ApiError;
 use crate::server::ops::dead_letters::{
@@ -153,12 +153,12 @@ pub async fn preview(call: Call, body: Posted<Previewing>) -> Answer<Preview> {
 }
 
 /// Mark dead letters as not to be sent back. It stops if you stop reading.
-#[utoipa::path(post, path = "/api/discard", request_body = Discarding, responses((status = OK, description = "A line for each batch. The last has `finished`, or is an `Error`.", body = Progress, content_type = "application/x-ndjson")))]
+#[utoipa::path(post, path = "/api/discard", request_body = Discarding, responses((status = OK, description = "A line for each batch.", body = StreamLine, content_type = "application/x-ndjson")))]
 pub async fn discard(call: Call, body: Posted<Discarding>) -> Result<Response, ApiError> {
     let Json(Discarding { mut filter, by, reason }) = body?;
     let note = call.caller.note(by, reason)?;
     Ok(call.require_named(&filter).await?.stream(move |call, report| {
-        let so_far = |counts: &Counts| report(&Progress { counts: counts.clone(), ..Progress::default() });
+        let so_far = |counts: &Counts| report(Progress { counts: counts.clone(), ..Progress::default() });
         let (counts, finished) = call.archive()?.discard(&mut filter, &note, so_far)?;
         call.log("discard", format_args!("{} dead letters", counts.done));
         Ok(Progress { counts, finished, redrive: None })

@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use tracing::warn;
 use utoipa::{IntoParams, ToSchema};
 
-use super::call::{ARCHIVE, Answer, Asked, Call, Id, Limit, Posted, SCANS};
+use super::call::{ARCHIVE, Answer, Asked, Call, Id, Limit, Posted, SCANS, StreamLine};
 use crate::kafka::clock;
 use crate::server::engine::redrive_job::{Job, JobState};
 use crate::server::engine::route::RedriveOptions;
@@ -156,19 +156,19 @@ pub async fn start_redrive(call: Call, body: Posted<Redriving>) -> Answer<Redriv
 }
 
 /// Start a redrive, and follow it until it has ended.
-#[utoipa::path(post, path = "/api/redrive", request_body = Redriving, responses((status = OK, description = "A line for each report. The last has `finished`, or is an `Error`.", body = Progress, content_type = "application/x-ndjson")))]
+#[utoipa::path(post, path = "/api/redrive", request_body = Redriving, responses((status = OK, description = "A line for each report.", body = StreamLine, content_type = "application/x-ndjson")))]
 pub async fn redrive(call: Call, body: Posted<Redriving>) -> Result<Response, ApiError> {
     let redrive = body?.0.checked(&call)?;
     Ok(call.require_named(&redrive.0.filter).await?.stream(move |call, report| {
         let mut archive = call.archive()?;
         let mut job = call.start(redrive, &mut archive)?;
-        while (job.state == JobState::Running || job.has_runner(clock::wall())) && report(&Progress::of(&job))
+        while (job.state == JobState::Running || job.has_runner(clock::wall())) && report(Progress::of(&job))
         {
             std::thread::sleep(PROGRESS_POLL);
             job = archive.job(job.id)?;
         }
         if job.state == JobState::Stopped {
-            report(&Progress::of(&job));
+            report(Progress::of(&job));
             bail!("redrive {} has stopped: {}", job.id, job.trouble.as_deref().unwrap_or("it was asked to"));
         }
         Ok(Progress::of(&job))

@@ -103,7 +103,7 @@ impl Log {
         config: &Config,
         cluster: &Cluster,
     ) -> anyhow::Result<Log> {
-        let reader = cluster.reader(&name)?;
+        let reader = cluster.reader(&name)?.with_any_timestamp();
         let finished = match topic {
             Topic::Tier(_) => {
                 let commits = reader.commits(0..partitions)?.into_iter();
