@@ -94,6 +94,13 @@ impl<'a> Contract<'a> {
         value::group(self.bytes(Name::OriginGroup)?)
     }
 
+    /// Its origin, as written. An application that read it from a return topic names that topic instead.
+    pub fn owner(&self) -> Option<&'a [u8]> {
+        let topic = |name| self.bytes(name).map(<[u8]>::trim_ascii);
+        let has_returned = topic(Name::ReturnedTo).is_some_and(|to| Some(to) == topic(Name::OriginTopic));
+        topic(Name::RetryOrigin).filter(|_| has_returned).or(topic(Name::OriginTopic))
+    }
+
     /// What a subscription has noted on it, if that can be read.
     pub fn mark(&self) -> Option<Mark<'a>> {
         Mark::parse(self.bytes(Name::RetrySubscription)?)

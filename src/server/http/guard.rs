@@ -78,8 +78,8 @@ fn check(request: &Request, config: &Config) -> Result<Option<Caller>, ApiError>
         if caller.rights.0.is_empty() {
             return refuse(StatusCode::FORBIDDEN, "this needs an operator, and you are a viewer");
         }
-        // No form can send this type.
-        if !header("content-type").is_some_and(|kind| kind.starts_with("application/json")) {
+        // No form can send this type, or none.
+        if header("content-type").is_some_and(|kind| !kind.starts_with("application/json")) {
             return refuse(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the body must be application/json");
         }
     }

@@ -61,8 +61,7 @@ impl Search {
 
     /// A sentence, if it has met keys that it could not read.
     pub fn note(&self) -> Option<String> {
-        let why = self.keys().find_map(|key| key.undecoded.get())?;
-        Some(format!("keys in Confluent's wire format were not compared: {why}"))
+        self.keys().find_map(KeyText::note)
     }
 }
 
@@ -120,6 +119,10 @@ impl KeyText {
             escaped: quoted[1..quoted.len() - 1].into(),
             undecoded: OnceLock::new(),
         }
+    }
+
+    pub fn note(&self) -> Option<String> {
+        Some(format!("keys in Confluent's wire format were not compared: {}", self.undecoded.get()?))
     }
 
     /// A decoded key is known by its JSON, or by its one string or number.

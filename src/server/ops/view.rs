@@ -98,8 +98,5 @@ impl Search {
 pub fn origin_of(record: &Record) -> String {
     let foreign = foreign::translate(record);
     let headers = Contract::of(foreign.as_ref().map_or(record, |foreign| &foreign.record));
-    let topic = |name| headers.bytes(name).map(<[u8]>::trim_ascii);
-    // An application that read it from a return topic names that one.
-    let owner = topic(Name::RetryOrigin).filter(|_| topic(Name::ReturnedTo) == topic(Name::OriginTopic));
-    String::from_utf8_lossy(owner.or(topic(Name::OriginTopic)).unwrap_or_default()).into_owned()
+    String::from_utf8_lossy(headers.owner().unwrap_or_default()).into_owned()
 }

@@ -211,7 +211,11 @@ fn every_route_holds_every_role_to_its_origins() {
 
     for row in table.iter().filter(|row| row.1 == Rule::Acts) {
         for (_, caller, _) in callers.iter().filter(|it| it.2 == Reach::Operator) {
-            teams.ask(caller, row).ok();
+            let answer = teams.ask(caller, row);
+            // An earlier row, or caller, has left it no letter.
+            if row.0 != "POST /api/redrives" || !answer.text.contains("no dead letter matches") {
+                answer.ok();
+            }
         }
     }
     let letter = |id: i64| Caller::user("everyone").get(&teams.router, &format!("dead-letters/{id}")).ok();
@@ -255,6 +259,7 @@ fn an_action_without_a_filter_takes_only_the_callers_letters_and_another_teams_p
     deployment.configure(
         &[
             &*deployment.sqlite_key(),
+            "dead_letters.mask = ['business_id']",
             &format!("http.token = '{}'\nhttp.proxy.secret = '{PROXY_SECRET}'", token("everyone")),
             &group("orders", "operator", orders),
             &group("auditors", "viewer", "*"),
@@ -264,19 +269,65 @@ fn an_action_without_a_filter_takes_only_the_callers_letters_and_another_teams_p
     let router = deployment.start();
     deployment.let_die(
         &router,
-        [failed_payment(orders, "a"), failed_payment(&payments, "b"), Record::keyed("of nobody")],
+        [
+            failed_payment(orders, "a").with("business_id", "order-7"),
+            failed_payment(&payments, "b").with("business_id", "order-7"),
+            Record::keyed("of nobody"),
+        ],
     );
     let (everyone, team) = (Caller::user("everyone"), Caller::through_proxy("someone", "orders,auditors"));
     assert_eq!(Caller::through_proxy("someone", "orders").get(&router, "stats").ok()["total"], 1);
     assert_eq!(team.get(&router, "stats").ok()["total"], 3);
+    // What is masked is searched for only where the caller operates.
+    for query in ["key_or_id=order-7", "business_id=order-7", "reason=expired"] {
+        assert_eq!(
+            [&team, &everyone].map(|it| it.get(&router, &format!("stats?{query}")).ok()["total"].take()),
+            [1, 2]
+        );
+    }
 
     let bounds = everyone.post(&router, "preview", json!({ "filter": {} })).ok()["bounds"].take();
     for route in ["preview", "discard", "redrive", "redrives"] {
         team.post(&router, route, json!({ "filter": bounds })).assert_refused(403, "those dead letters");
     }
+    let narrower = json!({ "filter": { "id": 1, "preview": bounds["preview"] }, "by": "typed" });
+    everyone.post(&router, "discard", narrower).assert_refused(200, "do not match");
+    team.post(&router, "redrives", json!({ "filter": { "ids": [] } }))
+        .assert_refused(422, "the list is empty");
+    team.post(&router, "redrives", json!({ "filter": {}, "dry_run": true })).assert_refused(422, "dry_run");
+    team.post(&router, "redrives", json!({ "filter": { "key": "b" } }))
+        .assert_refused(422, "no dead letter matches");
+    assert_eq!(team.post(&router, "redrive", json!({ "filter": { "key": "b" } })).ok()["finished"], true);
+    assert_eq!(everyone.get(&router, "redrives").ok()["redrives"], json!([]));
     assert_eq!(team.post(&router, "preview", json!({ "filter": {} })).ok()["count"], 1);
     assert_eq!(team.post(&router, "discard", json!({ "filter": {} })).ok()["done"], 1);
     assert_eq!(team.post(&router, "redrive", json!({ "filter": { "state": "discarded" } })).ok()["done"], 1);
     assert_eq!(ids(&deployment.delivered(1)), ["a"]);
     assert_eq!(everyone.get(&router, "stats").ok()["total"], 2);
+}
+
+#[test]
+fn more_streams_than_the_archive_has_connections_keep_nobody_waiting() {
+    const STREAMS: usize = 17;
+    let deployment = Deployment::new("500ms");
+    deployment.configure(&deployment.sqlite_key());
+    let (router, caller) = (deployment.start(), Caller::default());
+    deployment
+        .hand_over((0..STREAMS * 200).map(|n| deployment.failure(n % STREAMS).with("retryable", false)));
+    router.await_metric("archived_total", &[], |it| it == (STREAMS * 200) as f64);
+    std::thread::scope(|scope| {
+        for key in 0..STREAMS {
+            let (router, caller, body) = (
+                &router,
+                &caller,
+                json!({ "filter": { "key": key.to_string() }, "rate": 1, "by": "on-call" }),
+            );
+            scope.spawn(move || caller.post(router, "redrive", body).assert_refused(200, "has stopped"));
+        }
+        wait_until("every redrive", || {
+            caller.get(&router, "redrives").ok()["redrives"].as_array().unwrap().len() == STREAMS
+        });
+        (1..=STREAMS)
+            .for_each(|id| drop(caller.post(&router, &format!("redrives/{id}/stop"), json!({})).ok()));
+    });
 }

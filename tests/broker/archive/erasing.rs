@@ -31,6 +31,12 @@ impl Deployment {
     }
 }
 
+/// Closing an SQLite file in this process would end the locks of its connections.
+fn files_have(database: &Database, text: &str) -> bool {
+    let folder = Path::new(database.url.strip_prefix("sqlite:").unwrap()).parent().unwrap();
+    Command::new("grep").args(["-rq", text]).arg(folder).status().unwrap().success()
+}
+
 /// How many values in all its tables have the secret.
 fn secrets_in(database: &Database) -> i64 {
     let columns = [
@@ -86,11 +92,8 @@ fn an_erased_letter_leaves_only_who_erased_it_and_never_comes_back(store: Store)
     assert_eq!(deployment.dlq(&[&erase[..], &["--yes"]].concat())["done"], 4);
 
     assert_eq!(secrets_in(&database), 0);
-    if let Some(file) = database.url.strip_prefix("sqlite:") {
-        // Closing the file in this process would end the locks of its connection.
-        let grep =
-            |text| Command::new("grep").args(["-rq", text]).arg(Path::new(file).parent().unwrap()).status();
-        assert_eq!([SECRET, "request 12"].map(|text| grep(text).unwrap().code()), [Some(1), Some(0)]);
+    if store == Store::Sqlite {
+        assert_eq!([SECRET, "request 12"].map(|text| files_have(&database, text)), [false, true]);
     }
     let letter = deployment.dlq(&["show", "2"]);
     assert_eq!(
@@ -107,7 +110,6 @@ fn an_erased_letter_leaves_only_who_erased_it_and_never_comes_back(store: Store)
         (&["redrive", "1", "--yes"][..], "is erased"),
         (&["redrive", "--state", "erased", "--yes"], "nothing can be done with an erased"),
         (&["show", "1", "--value"], "is erased"),
-        (&["erase", "1", "--yes"], "is erased"),
     ] {
         deployment.assert_refused(arguments, says);
     }
@@ -149,11 +151,20 @@ fn open_letters_are_deleted_after_keep_open(store: Store) {
     ]);
     deployment.dlq(&["redrive", "2", "--detach", "--yes"]);
     deployment.dlq(&["discard", "3", "--yes"]);
+    // The value of a repair that was never sent goes with its letter.
+    let value = deployment.file.with_file_name("value");
+    std::fs::write(&value, SECRET).unwrap();
+    deployment.dlq(&["redrive", "1", "--value-file", value.to_str().unwrap(), "--detach", "--yes"]);
+    deployment.dlq(&["redrives", "stop", "2"]);
+    assert_eq!(secrets_in(&database), 1);
     assert_eq!(deployment.count("all"), 4);
 
     deployment.configure(&format!("{}\ndead_letters.keep_open = '2d'", database.key()));
+    deployment.dlq(&["erase", "--dry-run"]);
+    assert_eq!(deployment.dlq_text(&["export"]).lines().count(), 4);
     assert!(deployment.cli(&["dlq", "stats"]).stderr.contains("older than keep_open"));
     assert_eq!(deployment.listed(&["--state", "all"]), ["in a redrive", "discarded", "young"]);
+    assert_eq!(secrets_in(&database), 0);
 }
 
 #[test]
@@ -174,4 +185,38 @@ fn a_letter_that_is_being_sent_is_erased_only_once_that_has_ended() {
     held.release();
     redrive.exit();
     assert_eq!(deployment.dlq(&["erase", "1", "--yes"])["done"], 1);
+}
+
+#[test]
+fn erasing_says_what_it_may_have_left() {
+    let deployment = Deployment::new("500ms");
+    deployment.archive_in(Store::Sqlite);
+    deployment.write_dead_letters([
+        deployment.dead("twice", "Timeout"),
+        deployment.dead("\0\0\0\0\x07\x16customer-42", "Timeout"),
+    ]);
+    let unread = deployment.cli(&["dlq", "erase", "--key", "customer-42", "--yes"]);
+    assert!(unread.code == 1 && unread.stderr.contains("were not compared"), "{}", unread.stderr);
+
+    deployment.dlq(&["redrive", "1", "--yes"]);
+    let again = deployment.kafka.read(&deployment.entry).remove(0).with("failure_reason", "Declined");
+    deployment.write_dead_letters([again]);
+    let warnings =
+        |filter: &[&str]| deployment.dlq(&[&["erase", "--dry-run"], filter].concat())["warnings"].to_string();
+    assert!(warnings(&["--reason", "declined"]).contains("Dead letter 1 is the same record as 3"));
+    assert!(warnings(&["1"]).contains("Dead letter 3 is the same record as 1"));
+    assert!(!warnings(&["--key", "twice"]).contains("the same record"));
+}
+
+#[test]
+fn erasing_again_rewrites_a_file_that_an_earlier_run_did_not() {
+    let deployment = Deployment::new("500ms");
+    let database = deployment.archive_in(Store::Sqlite);
+    deployment.write_dead_letters([deployment.personal("cleared")]);
+    deployment.dlq(&["discard", "--yes"]);
+    deployment.configure(&format!("{}\ndead_letters.keep_resolved = '1s'", database.key()));
+    wait_until("the letter to be cleared", || deployment.count("all") == 0);
+    assert!(files_have(&database, SECRET));
+    deployment.dlq(&["erase", "--business-id", SECRET, "--yes"]);
+    assert!(!files_have(&database, SECRET));
 }

@@ -55,10 +55,11 @@ pub fn kind(text: &str) -> Option<String> {
     }
     let mut parts: Vec<String> = telling.into_iter().map(|(rank, value)| part(FIELDS[rank], value)).collect();
     if parts.is_empty() {
-        let is_text = |value: &str| value.contains(' ') || !value.is_ascii();
+        // It is probably a payload, whose values are not for a metric. One foreign word alone may mean "error".
+        let is_message = |name: &str| fields.len() == 1 && !name.is_ascii();
         parts = fields
             .iter()
-            .map(|(name, value)| phrase::kind(if is_text(value) { value } else { name }, None))
+            .map(|(name, value)| phrase::kind(if is_message(name) { value } else { name }, None))
             .collect();
     }
     parts.dedup();

@@ -147,6 +147,12 @@ fn unrelated_failures_never_share_a_kind() {
 }
 
 #[test]
+fn a_quoted_payload_gives_its_fields_names_and_not_their_values() {
+    assert_eq!(kind_of(r#"cannot charge {"holder":"Some Buyer","card":"4111 1111"}"#), "holder card");
+    assert!(!kind_of(r#"{"姓名":"某人","地址":"某地"}"#).contains('某'));
+}
+
+#[test]
 fn a_wrapper_is_looked_through_into_the_trace_and_a_reason_of_its_own_is_not() {
     let wrapper = "org.springframework.kafka.listener.ListenerExecutionFailedException: Listener failed";
     let trace = format!(

@@ -10,6 +10,7 @@ use super::view;
 use crate::protocol::audit_note::AuditNote;
 use crate::server::cli::output::{self, Outcome, Report};
 use crate::server::ops::dead_letters::{Action, Filter, Progress, State, States, Stats};
+use crate::server::ops::load::ConfigFile;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,6 +59,10 @@ impl Args {
         }
     }
 
+    pub fn open(&self, file: &ConfigFile) -> anyhow::Result<OpenArchive> {
+        if self.dry_run { OpenArchive::sparing(file) } else { OpenArchive::new(file) }
+    }
+
     /// Previews the letters, and has `act` go on from there. That returns false if something is left to do.
     pub fn with_preview(
         &self,
@@ -79,6 +84,7 @@ impl Args {
                     (open.archive.letter(id)?.state(), filter.state.unwrap_or(States::Open));
                 let name = state.as_str();
                 match state {
+                    State::Erased if wanted == States::NotErased => {}
                     State::Erased => bail!("dead letter {id} is erased; `dlq show {id}` says by whom"),
                     _ if wanted.one().is_none_or(|wanted| wanted == state) => {
                         bail!("dead letter {id} is {name}, but the filters do not match it")

@@ -2,7 +2,6 @@
 
 use super::change::{Args, Preview};
 use super::progress::{Watcher, merged, tally};
-use super::select::OpenArchive;
 use crate::protocol::time::whole_units;
 use crate::server::cli::output::{self, Outcome};
 use crate::server::engine::redrive_job::Wish;
@@ -11,7 +10,7 @@ use crate::server::ops::load::ConfigFile;
 
 pub(super) fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
     let (filter, note) = args.checked(Action::Discard)?;
-    args.with_preview(OpenArchive::new(file)?, filter, |open, preview| {
+    args.with_preview(args.open(file)?, filter, |open, preview| {
         let (total, kept) = (preview.stats.total, whole_units(open.config.archive.keep_resolved));
         if !args.confirm(
             &format!("Discard {total} in all, to be cleared from the archive after {kept}"),

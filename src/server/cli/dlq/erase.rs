@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::json;
+use tracing::warn;
 
 use super::change::{Args, Preview};
 use super::progress::{Watcher, merged, tally};
@@ -26,18 +27,24 @@ struct KafkaCopy {
 
 pub(super) fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
     let (filter, note) = args.checked(Action::Erase)?;
-    args.with_preview(OpenArchive::new(file)?, filter, |open, preview| {
+    args.with_preview(args.open(file)?, filter, |open, preview| {
         let (total, copies) = (preview.stats.total, kafka_copies(open, preview)?);
-        preview.warnings.extend(other_letters(&args.ids, open)?);
+        let uncompared = open.archive.uncompared.take();
+        uncompared.iter().for_each(|why| warn!("some letters may be left: {}", output::printable(why)));
+        for (other, own) in open.archive.same_records(&preview.filter)? {
+            preview.warnings.push(format!("Dead letter {other} is the same record as {own}, and is not erased by this."));
+        }
         preview.warnings.extend(copies.iter().map(KafkaCopy::sentence));
         preview.warnings.push(
-            "Exports and database backups made before now keep their copies too, and so do the origins."
+            "Exports and database backups made before now keep their copies too, and so do origins and return topics."
                 .to_owned(),
         );
         let plan =
             format!("Erase the keys, values, headers and reasons of {total} in all. This cannot be undone");
         if !args.confirm(&plan, preview)? {
-            return args.end_unapplied(preview);
+            // An earlier run may have failed at this last step.
+            (!args.dry_run).then(|| open.archive.overwrite_deleted()).transpose()?;
+            return Ok(args.end_unapplied(preview)? && uncompared.is_none());
         }
         let watcher = Watcher::start(total)?;
         let (counts, finished) =
@@ -53,7 +60,7 @@ pub(super) fn run(file: &ConfigFile, args: &Args) -> anyhow::Result<Outcome> {
             print_end(&progress, matches!(overwritten, Ok(false)))?;
         }
         overwritten?;
-        Ok(finished && progress.counts.left_open == 0)
+        Ok(finished && progress.counts.left_open == 0 && uncompared.is_none())
     })
 }
 
@@ -70,24 +77,6 @@ fn print_end(Progress { counts, finished, .. }: &Progress, is_on_a_server: bool)
         true => format!("Done: {}.", tally(counts, "erased")),
         false => format!("Stopped: {}. To go on, run it again.", tally(counts, "erased")),
     })
-}
-
-/// A record that died again after a redrive is two letters, and an id names only one.
-fn other_letters(ids: &[i64], open: &mut OpenArchive) -> anyhow::Result<Vec<String>> {
-    let mut warnings = Vec::new();
-    for &id in ids {
-        let letter = open.archive.letter(id)?;
-        let links = open.archive.links(&letter)?;
-        for other in links.redriven_from.into_iter().chain(links.died_again_as).filter(|it| !ids.contains(it))
-        {
-            if open.archive.letter(other)?.erased.is_none() {
-                warnings.push(format!(
-                    "Dead letter {other} is the same record as {id}, and is not erased by this."
-                ));
-            }
-        }
-    }
-    Ok(warnings)
 }
 
 fn kafka_copies(open: &mut OpenArchive, preview: &Preview) -> anyhow::Result<Vec<KafkaCopy>> {

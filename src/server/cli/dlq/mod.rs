@@ -68,7 +68,7 @@ pub fn run(file: &ConfigFile, command: Command) -> anyhow::Result<Outcome> {
         Command::Redrives(args) => redrives::run(file, args),
         Command::Discard(args) => discard::run(file, &args),
         Command::Erase(args) => erase::run(file, &args),
-        Command::Export(args) => backup::export(OpenArchive::new(file)?, args),
+        Command::Export(args) => backup::export(OpenArchive::sparing(file)?, args),
         Command::Import(args) => backup::import(file, &args),
     }
 }

@@ -49,8 +49,7 @@ impl RedriveArgs {
         let value = self.value_file.as_deref().or(self.value_json.as_deref()).map(read).transpose()?;
         let options = RedriveOptions { drop_expiry: self.drop_expiry, to: self.to.clone(), value };
         let (filter, note) = self.args.checked(Action::Redrive)?;
-        let (mut redrive, open) =
-            (Redrive { filter, note, rate: self.rate, options }, OpenArchive::new(file)?);
+        let (mut redrive, open) = (Redrive { filter, note, rate: self.rate, options }, self.args.open(file)?);
         redrive.check(&open.config, &open.cluster)?;
         self.running.check(&open.config)?;
         self.args.with_preview(open, redrive.filter.clone(), |open, preview| {
@@ -117,7 +116,7 @@ impl RedriveArgs {
             return args.end_unapplied(preview);
         };
         running.claim(&mut runner, &args.by)?;
-        let id = redrive.start(archive)?.id;
+        let id = redrive.start(archive)?.context("no dead letter matches any more")?.id;
         running.attend(id, runner, archive, cluster, &args.report, preview.json(true))
     }
 }

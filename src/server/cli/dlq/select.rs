@@ -25,10 +25,20 @@ pub struct OpenArchive {
 
 impl OpenArchive {
     pub fn new(file: &ConfigFile) -> anyhow::Result<OpenArchive> {
+        OpenArchive::as_it_is(file).map(OpenArchive::caught_up)
+    }
+
+    /// For a dry run or a backup: it deletes no open letter, whatever `keep_open` says.
+    pub fn sparing(file: &ConfigFile) -> anyhow::Result<OpenArchive> {
         let mut open = OpenArchive::as_it_is(file)?;
-        open.catch_up();
-        open.settle_doubts();
-        Ok(open)
+        open.config.archive.keep_open = None;
+        Ok(open.caught_up())
+    }
+
+    fn caught_up(mut self) -> OpenArchive {
+        self.catch_up();
+        self.settle_doubts();
+        self
     }
 
     pub fn as_it_is(file: &ConfigFile) -> anyhow::Result<OpenArchive> {

@@ -44,7 +44,9 @@ impl Rights {
 
     /// `None` stands for origins that are not known.
     pub fn sees_each(&self, origins: Option<&[String]>) -> bool {
-        self.sees_all() || origins.is_some_and(|origins| origins.iter().all(|origin| self.sees(origin)))
+        self.sees_all()
+            || origins
+                .is_some_and(|origins| !origins.is_empty() && origins.iter().all(|origin| self.sees(origin)))
     }
 
     /// Whether there may be an origin that it sees and does not operate.

@@ -143,9 +143,11 @@ impl Call {
         Ok(archive)
     }
 
-    /// Some actions store no name, so the log has each one.
-    pub fn log(&self, action: &str, on: impl ToString) {
-        info!(action, on = on.to_string(), user = self.caller.name, "a caller has acted through the API");
+    /// Some actions store no name, so the log has each one. Their reasons stay where erasing can reach them.
+    pub fn log(&self, action: &str, on: impl ToString, typed: Option<&str>) {
+        let by = self.caller.name.as_deref().or(typed);
+        let typed = by.map(|_| self.caller.name.is_none());
+        info!(action, on = on.to_string(), by, typed, "a caller has acted through the API");
     }
 
     pub async fn answer<T: Send + 'static>(
@@ -161,26 +163,36 @@ impl Call {
         let answer = spawn_blocking(move || (work(&self), turn).0).await;
         Ok(Json(answer.map_err(anyhow::Error::from).flatten()?))
     }
+}
 
-    /// Answers with a line of JSON for each report. A report returns false once its reader has gone.
-    pub fn stream(
-        self,
-        work: impl FnOnce(&Call, &dyn Fn(Progress) -> bool) -> anyhow::Result<Progress> + Send + 'static,
-    ) -> Response {
-        let (lines, stream) = mpsc::channel(4);
-        let line = |line: StreamLine| Ok::<_, Infallible>(format!("{}\n", json!(line)));
-        tokio::spawn(async move {
-            let reports = lines.clone();
-            let report = move |progress| {
-                reports.try_send(line(StreamLine::Progress(progress))).is_ok() || !reports.is_closed()
-            };
-            let last = match self.answer(&ARCHIVE, move |call| work(call, &report)).await {
-                Ok(Json(progress)) => StreamLine::Progress(progress),
-                Err(ApiError(_, error)) => StreamLine::Error(ErrorBody { error }),
-            };
-            lines.send(line(last)).await.ok();
-        });
-        ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(ReceiverStream::new(stream)))
-            .into_response()
+/// Tells a stream's reader how far the work is.
+#[derive(Clone)]
+pub struct Reporter(mpsc::Sender<Result<String, Infallible>>);
+
+impl Reporter {
+    /// Returns false once the reader has gone. A slow one misses reports.
+    pub fn report(&self, progress: Progress) -> bool {
+        self.0.try_send(line(StreamLine::Progress(progress))).is_ok() || !self.0.is_closed()
     }
+}
+
+/// Answers with a line of JSON for each report, and one for the result.
+pub fn stream<F: Future<Output = Answer<Progress>> + Send + 'static>(
+    work: impl FnOnce(Reporter) -> F,
+) -> Response {
+    let (lines, stream) = mpsc::channel(4);
+    let work = work(Reporter(lines.clone()));
+    tokio::spawn(async move {
+        let last = match work.await {
+            Ok(Json(progress)) => StreamLine::Progress(progress),
+            Err(ApiError(_, error)) => StreamLine::Error(ErrorBody { error }),
+        };
+        lines.send(line(last)).await.ok();
+    });
+    ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(ReceiverStream::new(stream)))
+        .into_response()
+}
+
+fn line(line: StreamLine) -> Result<String, Infallible> {
+    Ok(format!("{}\n", json!(line)))
 }

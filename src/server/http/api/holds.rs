@@ -57,10 +57,10 @@ impl Call {
         Ok(scope)
     }
 
-    fn store(&self, action: &str, scope: &Scope, change: Change) -> anyhow::Result<()> {
+    fn store(&self, action: &str, scope: &Scope, change: Change, hold: &Hold) -> anyhow::Result<()> {
         change.store(&self.console.cluster, &self.config.names)?;
         self.console.survey.outdate();
-        self.log(action, scope);
+        self.log(action, scope, hold.by.as_deref());
         Ok(())
     }
 
@@ -89,16 +89,17 @@ pub async fn breakers(call: Call) -> Answer<Breakers> {
 pub async fn pause(call: Call, body: Posted<Hold>) -> Answer<Changed> {
     let Json(hold) = body?;
     let work = move |call: &Call| {
-        let (scope, note) = (call.scope(&hold)?, call.caller.note(hold.by, hold.reason)?);
-        let read = |it: String| value::duration(it.as_bytes()).map_err(|why| anyhow!("{it:?} {why}"));
-        let change = Change::pause(&scope, note, hold.length.map(read).transpose()?, &call.config)?;
+        let (scope, note) = (call.scope(&hold)?, call.caller.note(hold.by.clone(), hold.reason.clone())?);
+        let read = |it: &str| value::duration(it.as_bytes()).map_err(|why| anyhow!("{it:?} {why}"));
+        let change =
+            Change::pause(&scope, note, hold.length.as_deref().map(read).transpose()?, &call.config)?;
         if hold.replace == Some(false)
             && let Some(pause) =
                 stored::read(&call.console.cluster, &call.config.names)?.pause(&scope, clock::wall())
         {
             bail!(ApiError(StatusCode::CONFLICT, format!("{scope} is paused already, {pause}")));
         }
-        call.store("pause", &scope, change)?;
+        call.store("pause", &scope, change, &hold)?;
         call.changed(&scope)
     };
     call.answer(&KAFKA, work).await
@@ -110,7 +111,7 @@ pub async fn resume(call: Call, body: Posted<Hold>) -> Answer<Changed> {
     let Json(hold) = body?;
     let work = move |call: &Call| {
         let scope = call.scope(&hold)?;
-        call.store("resume", &scope, Change::resume(&scope))?;
+        call.store("resume", &scope, Change::resume(&scope), &hold)?;
         call.changed(&scope)
     };
     call.answer(&KAFKA, work).await
@@ -121,10 +122,10 @@ pub async fn resume(call: Call, body: Posted<Hold>) -> Answer<Changed> {
 pub async fn close_breaker(call: Call, body: Posted<Hold>) -> Answer<Closed> {
     let Json(hold) = body?;
     let work = move |call: &Call| {
-        let (scope, note) = (call.scope(&hold)?, call.caller.note(hold.by, hold.reason)?);
+        let (scope, note) = (call.scope(&hold)?, call.caller.note(hold.by.clone(), hold.reason.clone())?);
         let holds = stored::read(&call.console.cluster, &call.config.names)?;
         let Some(opening) = holds.breakers.get(&scope) else { return Ok(Closed { was_open: false }) };
-        call.store("close the breaker", &scope, Change::close(&scope, opening, note)?)?;
+        call.store("close the breaker", &scope, Change::close(&scope, opening, note)?, &hold)?;
         Ok(Closed { was_open: true })
     };
     call.answer(&KAFKA, work).await

@@ -8,7 +8,7 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::call::{ARCHIVE, Answer, Asked, Call, Id, Posted, StreamLine};
+use super::call::{ARCHIVE, Answer, Asked, Call, Id, Posted, StreamLine, stream};
 use crate::server::engine::redrive_job::Counts;
 use crate::server::http::error::ApiError;
 use crate::server::ops::dead_letters::{
@@ -130,8 +130,8 @@ pub async fn reveal(call: Call, id: Id, body: Posted<Revealing>) -> Answer<Lette
     let (Path(id), Json(Revealing { by, reason })) = (id?, body?);
     let work = move |call: &Call| {
         let mut archive = call.archive()?;
-        let letter = archive.reveal(id, call.caller.note(by, reason)?)?;
-        call.log("reveal", format_args!("dead letter {id}"));
+        let letter = archive.reveal(id, call.caller.note(by.clone(), reason)?)?;
+        call.log("reveal", format_args!("dead letter {id}"), by.as_deref());
         call.letter(&letter, Mask::NONE, &mut archive)
     };
     call.answer(&ARCHIVE, work).await
@@ -157,10 +157,14 @@ pub async fn preview(call: Call, body: Posted<Previewing>) -> Answer<Preview> {
 pub async fn discard(call: Call, body: Posted<Discarding>) -> Result<Response, ApiError> {
     let Json(Discarding { mut filter, by, reason }) = body?;
     let note = call.caller.note(by, reason)?;
-    Ok(call.require_named(&filter).await?.stream(move |call, report| {
-        let so_far = |counts: &Counts| report(Progress { counts: counts.clone(), ..Progress::default() });
-        let (counts, finished) = call.archive()?.discard(&mut filter, &note, so_far)?;
-        call.log("discard", format_args!("{} dead letters", counts.done));
-        Ok(Progress { counts, finished, redrive: None })
+    let call = call.require_named(&filter).await?;
+    Ok(stream(|reporter| {
+        call.answer(&ARCHIVE, move |call| {
+            let so_far =
+                |counts: &Counts| reporter.report(Progress { counts: counts.clone(), ..Progress::default() });
+            call.log("discard", "dead letters", Some(&note.by));
+            let (counts, finished) = call.archive()?.discard(&mut filter, &note, so_far)?;
+            Ok(Progress { counts, finished, redrive: None })
+        })
     }))
 }

@@ -1,9 +1,10 @@
 //! Redrives. The router runs each as a job, which goes on whatever becomes of the request.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::response::Response;
@@ -13,7 +14,7 @@ use tokio::sync::Semaphore;
 use tracing::warn;
 use utoipa::{IntoParams, ToSchema};
 
-use super::call::{ARCHIVE, Answer, Asked, Call, Id, Limit, Posted, SCANS, StreamLine};
+use super::call::{ARCHIVE, Answer, Asked, Call, Id, Limit, Posted, SCANS, StreamLine, stream};
 use crate::kafka::clock;
 use crate::server::engine::redrive_job::{Job, JobState};
 use crate::server::engine::route::RedriveOptions;
@@ -33,7 +34,7 @@ pub struct Redriving {
     by: Option<String>,
     reason: Option<String>,
     /// Records a second. The default is 100.
-    #[schema(value_type = Option<u32>, minimum = 1)]
+    #[schema(value_type = Option<u64>, minimum = 1, maximum = 4294967295_u64)]
     rate: Option<NonZeroU32>,
     /// Remove `expires_at`, so that expired records are sent too.
     #[serde(default)]
@@ -44,12 +45,15 @@ pub struct Redriving {
     value: Option<Bytes>,
     /// A repair of one letter: JSON text, to be encoded with the letter's own schema.
     value_json: Option<String>,
+    #[serde(flatten)]
+    #[schema(ignore)]
+    unknown: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Deserialize, ToSchema)]
 pub struct Resuming {
     /// Records a second. The default is the rate that it had.
-    #[schema(value_type = Option<u32>, minimum = 1)]
+    #[schema(value_type = Option<u64>, minimum = 1, maximum = 4294967295_u64)]
     rate: Option<NonZeroU32>,
 }
 
@@ -92,7 +96,7 @@ pub struct Redrives {
 impl Redriving {
     /// What needs no archive is refused at once.
     fn checked(self, call: &Call) -> anyhow::Result<(Redrive, bool)> {
-        let Redriving { filter, by, reason, rate, drop_expiry, to, value, value_json } = self;
+        let Redriving { filter, by, reason, rate, drop_expiry, to, value, value_json, .. } = self;
         ensure!(value.is_none() || value_json.is_none(), "give `value` or `value_json`, not both");
         to.iter().try_for_each(|to| call.view.require(to, to))?;
         let is_json = value_json.is_some();
@@ -103,7 +107,11 @@ impl Redriving {
 }
 
 impl Call {
-    fn start(&self, (mut redrive, is_json): (Redrive, bool), archive: &mut Archive) -> anyhow::Result<Job> {
+    fn start(
+        &self,
+        (mut redrive, is_json): (Redrive, bool),
+        archive: &mut Archive,
+    ) -> anyhow::Result<Option<Job>> {
         archive.require_named(&redrive.filter)?;
         redrive.check(&self.config, &self.console.cluster)?;
         if let (Some(value), Some(&id)) =
@@ -114,7 +122,7 @@ impl Call {
         self.claim(&redrive.note.by, archive)?;
         let job = redrive.start(archive)?;
         self.console.redrive_started.notify_one();
-        self.log("start", format_args!("redrive {}", job.id));
+        job.iter().for_each(|job| self.log("start", format_args!("redrive {}", job.id), Some(&job.note.by)));
         Ok(job)
     }
 
@@ -147,10 +155,17 @@ fn turns(reads_the_tiers: bool) -> &'static Semaphore {
 /// Start a redrive, or repair one letter.
 #[utoipa::path(post, path = "/api/redrives", request_body = Redriving, responses((status = OK, description = "The job, which has just started.", body = RedriveJob)))]
 pub async fn start_redrive(call: Call, body: Posted<Redriving>) -> Answer<RedriveJob> {
-    let redrive = body?.0.checked(&call)?;
+    let Json(body) = body?;
+    // One such as `dry_run` must not be passed over. The older route has always done so.
+    if let Some(field) = body.unknown.keys().next() {
+        return Err(anyhow!("unknown field {field:?}; nothing was started").into());
+    }
+    let redrive = body.checked(&call)?;
     let work = move |call: &Call| {
         let mut archive = call.archive()?;
-        call.job(call.start(redrive, &mut archive)?, None, &mut archive)
+        let job =
+            call.start(redrive, &mut archive)?.context("no dead letter matches, so nothing was started")?;
+        call.job(job, None, &mut archive)
     };
     call.answer(&ARCHIVE, work).await
 }
@@ -159,19 +174,30 @@ pub async fn start_redrive(call: Call, body: Posted<Redriving>) -> Answer<Redriv
 #[utoipa::path(post, path = "/api/redrive", request_body = Redriving, responses((status = OK, description = "A line for each report.", body = StreamLine, content_type = "application/x-ndjson")))]
 pub async fn redrive(call: Call, body: Posted<Redriving>) -> Result<Response, ApiError> {
     let redrive = body?.0.checked(&call)?;
-    Ok(call.require_named(&redrive.0.filter).await?.stream(move |call, report| {
-        let mut archive = call.archive()?;
-        let mut job = call.start(redrive, &mut archive)?;
-        while (job.state == JobState::Running || job.has_runner(clock::wall())) && report(Progress::of(&job))
+    let call = call.require_named(&redrive.0.filter).await?;
+    // It has a connection to the archive only for each look, because it may last for hours.
+    Ok(stream(async move |reporter| {
+        let Json(started) =
+            call.clone().answer(&ARCHIVE, |call| call.start(redrive, &mut call.archive()?)).await?;
+        let Some(mut job) = started else {
+            return Ok(Json(Progress { finished: true, ..Progress::default() }));
+        };
+        let id = job.id;
+        while (job.state == JobState::Running || job.has_runner(clock::wall()))
+            && reporter.report(Progress::of(&job))
         {
-            std::thread::sleep(PROGRESS_POLL);
-            job = archive.job(job.id)?;
+            tokio::time::sleep(PROGRESS_POLL).await;
+            Json(job) = call.clone().answer(&ARCHIVE, move |call| call.archive()?.job(id)).await?;
         }
         if job.state == JobState::Stopped {
-            report(Progress::of(&job));
-            bail!("redrive {} has stopped: {}", job.id, job.trouble.as_deref().unwrap_or("it was asked to"));
+            reporter.report(Progress::of(&job));
+            return Err(anyhow!(
+                "redrive {id} has stopped: {}",
+                job.trouble.as_deref().unwrap_or("it was asked to")
+            )
+            .into());
         }
-        Ok(Progress::of(&job))
+        Ok(Json(Progress::of(&job)))
     }))
 }
 
@@ -210,7 +236,7 @@ pub async fn stop_redrive(call: Call, id: Id, body: Posted<IgnoredAny>) -> Answe
     let (Path(id), Json(IgnoredAny)) = (id?, body?);
     let work = move |call: &Call| {
         let job = call.archive()?.change_job(id, |job| job.stop(None))?;
-        call.log("stop", format_args!("redrive {id}"));
+        call.log("stop", format_args!("redrive {id}"), None);
         Ok(Progress::of(&job))
     };
     call.answer(&ARCHIVE, work).await
@@ -226,7 +252,7 @@ pub async fn resume_redrive(call: Call, id: Id, body: Posted<Resuming>) -> Answe
         call.claim(call.caller.name.as_ref().unwrap_or(&started_by), &mut archive)?;
         let job = archive.change_job(id, |job| job.resume(rate))?;
         call.console.redrive_started.notify_one();
-        call.log("resume", format_args!("redrive {id}"));
+        call.log("resume", format_args!("redrive {id}"), None);
         call.job(job, None, &mut archive)
     };
     call.answer(&ARCHIVE, work).await

@@ -61,7 +61,7 @@ pub async fn cancel_timer(call: Call, body: Posted<Cancelling>) -> Answer<Cancel
         let (cancel, (origin, id)) =
             (Cancel::check(&key, &call.config, &call.console.cluster)?, key.origin_and_id());
         cancel.write(&call.config.names, &call.console.cluster)?;
-        call.log("cancel", format_args!("the timer {id} of {origin}"));
+        call.log("cancel", format_args!("the timer {id} of {origin}"), None);
         Ok(Cancelled { origin: origin.to_owned(), id: id.to_owned(), due: cancel.due })
     };
     call.answer(&SCANS, work).await

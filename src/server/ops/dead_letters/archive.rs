@@ -31,6 +31,8 @@ pub struct Archive {
     pub schemas: Arc<Schemas>,
     /// Letters and redrives beyond it are neither found nor changed.
     pub view: View,
+    /// Why the last filter by key may have missed letters.
+    pub uncompared: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -111,7 +113,12 @@ impl Archive {
             schema::check(&mut db, prefix)?;
             anyhow::Ok((
                 pool,
-                Archive { db, schemas: readable::schemas(config).into(), view: View::of_command(config) },
+                Archive {
+                    db,
+                    schemas: readable::schemas(config).into(),
+                    view: View::of_command(config),
+                    uncompared: None,
+                },
             ))
         };
         connect().with_context(|| format!("cannot open the archive, {database}"))

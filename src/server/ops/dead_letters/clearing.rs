@@ -35,6 +35,7 @@ impl Archive {
         while !self.db.rows(&next)?.is_empty() {
             count += self.db.exclusively(|db| {
                 let ids = db.numbers(&next)?;
+                db.erase_in_jobs(&ids, &Default::default())?;
                 for table in ["dead_letters", "records", "history", "retry_links", "retry_reveals"] {
                     db.delete(table, col("id").is_in(ids.clone()))?;
                 }

@@ -10,13 +10,15 @@ use super::connection::Dialect;
 use super::db::{BATCH, Db, col, select, text};
 use super::letter::{ERASED, Event, Reveal, SENDING, State};
 use super::selection::Status;
-use super::{Action, Archive, Filter};
+use super::{Action, Archive, Filter, Order};
 use crate::kafka::clock;
 use crate::protocol::audit_note::AuditNote;
 use crate::protocol::record::Record;
+use crate::protocol::redrive::RedriveMark;
 use crate::protocol::time::Time;
 use crate::server::engine::redrive_job::Counts;
 
+const MAX_NAMED: usize = 20;
 const BEING_SENT: &str = "a redrive is sending it at this moment; run this again";
 
 impl Archive {
@@ -49,6 +51,29 @@ impl Archive {
         })
     }
 
+    /// The first few letters that the filter leaves, though each is the same record as one that it takes.
+    pub fn same_records(&mut self, filter: &Filter) -> anyhow::Result<Vec<(i64, i64)>> {
+        let filter = filter.selected();
+        let (mut cursor, mut pairs) = (self.cursor(&filter, Order::OldestFirst, usize::MAX)?, Vec::new());
+        while pairs.len() < MAX_NAMED
+            && let Some(letters) = self.next(&mut cursor)?
+        {
+            for letter in
+                letters.iter().filter(|it| !it.history.is_empty() || RedriveMark::of(&it.record).is_some())
+            {
+                let links = self.links(letter)?;
+                for other in links.redriven_from.into_iter().chain(links.died_again_as) {
+                    let is_taken = self.stats(&Filter { id: Some(other), ..filter.clone() })?.total > 0;
+                    pairs.extend(
+                        (!is_taken && self.letter(other)?.erased.is_none()).then_some((other, letter.id)),
+                    );
+                }
+            }
+        }
+        pairs.truncate(MAX_NAMED);
+        Ok(pairs)
+    }
+
     /// The topics that have the filter's letters.
     pub fn topics(&mut self, filter: &Filter) -> anyhow::Result<BTreeSet<String>> {
         let (mut query, conditions) =
@@ -68,7 +93,9 @@ impl Archive {
             ensure!(!is_busy, "another process is reading it");
             Ok(true)
         };
-        rewrite().context("the file was not rewritten, so its free space may still have erased bytes")
+        rewrite().context(
+            "the file was not rewritten, so its free space may still have erased bytes; run this again",
+        )
     }
 }
 

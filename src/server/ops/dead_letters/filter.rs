@@ -49,8 +49,9 @@ pub struct Filter {
     /// It follows this letter in the list.
     pub before: Option<i64>,
     pub id: Option<i64>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "not_empty")]
     #[param(ignore)]
+    #[schema(min_items = 1)]
     pub ids: Vec<i64>,
     /// A header, as `NAME=VALUE`.
     #[serde(default, rename = "header", deserialize_with = "one_or_more")]
@@ -59,7 +60,7 @@ pub struct Filter {
     pub headers: Vec<Header>,
     /// It died again after this redrive.
     pub after_redrive: Option<i64>,
-    /// The letters that were stored for a preview.
+    /// The letters that were stored for a preview. An action takes them all, even those that no longer match.
     pub preview: Option<i64>,
 }
 
@@ -161,6 +162,12 @@ impl States {
             States::All | States::NotErased => None,
         }
     }
+}
+
+/// An empty list would match every letter.
+fn not_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<i64>, D::Error> {
+    let ids = Some(Vec::deserialize(deserializer)?).filter(|ids| !ids.is_empty());
+    ids.ok_or_else(|| serde::de::Error::custom("the list is empty; leave it out to match any"))
 }
 
 /// A query string can give only one.

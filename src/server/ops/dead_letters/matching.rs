@@ -73,11 +73,7 @@ impl Archive {
     ) -> anyhow::Result<()> {
         // They let through a little more than matches.
         let conditions = [
-            search
-                .either
-                .as_ref()
-                .map(|it| self.has_key(it).map(|key| key.or(has_id(&it.text))))
-                .transpose()?,
+            search.either.as_ref().map(|it| self.has_key_or_id(it)).transpose()?,
             search.key.as_ref().map(|key| self.has_key(key)).transpose()?,
             search.business_id.as_deref().map(has_id),
             search.timer.as_ref().map(|id| record_has(id.trim().as_bytes())),
@@ -114,10 +110,20 @@ impl Archive {
     }
 
     fn has_key_or_id(&mut self, sought: &KeyText) -> anyhow::Result<Expr> {
-        let mask = self.view.strictest_mask();
-        let is_hidden = mask.is_strict
-            && mask.header(Name::BusinessId.as_str().as_bytes(), sought.text.as_bytes()).is_some();
-        self.has_key(sought).map(|key| if is_hidden { key } else { key.or(has_id(&sought.text)) })
+        let name = Name::BusinessId.as_str().as_bytes();
+        let by_id = match self.view.strictest_mask().header(name, sought.text.as_bytes()) {
+            Some(_) => self.where_not_hidden(has_id(&sought.text))?,
+            None => has_id(&sought.text),
+        };
+        Ok(self.has_key(sought)?.or(by_id))
+    }
+
+    /// For a condition on what is masked: it holds only for the origins that the caller operates.
+    fn where_not_hidden(&mut self, condition: Expr) -> anyhow::Result<Expr> {
+        if !self.view.strictest_mask().is_strict {
+            return Ok(condition);
+        }
+        Ok(self.is_within(&self.view.as_operator())?.into_iter().fold(condition, Expr::and))
     }
 
     /// With a registry, this decodes every key that may be in Confluent's wire format.
@@ -138,9 +144,16 @@ impl Archive {
                 break;
             }
         }
+        self.uncompared = key.note();
         let mask = self.view.strictest_mask();
-        forms.retain(|form| !mask.is_strict || mask.key(form, &self.schemas).is_none());
-        Ok(col("record_key").is_in(forms))
+        let (shown, hidden): (Vec<_>, Vec<_>) =
+            forms.into_iter().partition(|form| mask.key(form, &self.schemas).is_none());
+        let is_shown = col("record_key").is_in(shown);
+        Ok(if hidden.is_empty() {
+            is_shown
+        } else {
+            is_shown.or(self.where_not_hidden(col("record_key").is_in(hidden))?)
+        })
     }
 }
 

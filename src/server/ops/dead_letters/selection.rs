@@ -46,6 +46,12 @@ impl Archive {
     pub fn select(&mut self, filter: &mut Filter) -> anyhow::Result<i64> {
         self.require_named(filter)?;
         if let Some(selection) = filter.preview {
+            // These never change, so a letter that does not match them is of another filter's preview.
+            let Filter { id, ids, origin, .. } = filter.clone();
+            let named = self.conditions(&Filter { id, ids, origin, ..Filter::default().or_all() })?;
+            let is_foreign = !named.is_empty()
+                && !self.origins(Condition::all().add(is_selected(selection)).add(named.not()))?.is_empty();
+            ensure!(!is_foreign, "that preview has letters that the filter's ids or origin do not match");
             return Ok(selection);
         }
         self.close(filter)?;

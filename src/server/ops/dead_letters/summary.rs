@@ -45,7 +45,7 @@ impl Summary {
         let text = |name| headers.bytes(name).map(<[u8]>::trim_ascii).map(preview);
         let (cause, reason) = (text(Name::DeadLetterCause), text(Name::FailureReason));
         Summary {
-            origin: text(Name::OriginTopic),
+            origin: headers.owner().map(preview),
             group: text(Name::OriginGroup),
             exception: headers
                 .exception()

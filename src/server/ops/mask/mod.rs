@@ -96,7 +96,13 @@ impl<'a> Mask<'a> {
         let own = Name::of(name);
         let tells_of_failure =
             || own.is_some_and(|it| FAILURE_TEXTS.contains(&it)) || foreign::may_quote_payload(name);
-        if self.names.has(&String::from_utf8_lossy(name)) || self.is_strict && tells_of_failure() {
+        // A framework's headers become those two when they are read.
+        let is_masked_as_own =
+            || foreign::may_quote_payload(name) && FAILURE_TEXTS.iter().any(|it| self.names.has(it.as_str()));
+        if self.names.has(&String::from_utf8_lossy(name))
+            || is_masked_as_own()
+            || self.is_strict && tells_of_failure()
+        {
             return Some(MASK.into());
         }
         self.fields(value)

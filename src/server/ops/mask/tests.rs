@@ -94,6 +94,14 @@ fn a_viewer_sees_the_kind_of_a_failure_and_none_of_its_texts() {
 }
 
 #[test]
+fn masking_the_reason_masks_a_frameworks_too() {
+    let mut record = Record::new(None, None, 0);
+    record.push_header((b"kafka_dlt-exception-message", Some(SECRET.as_bytes())));
+    let masked = Mask::new(&MaskedNames(vec!["failure_reason".into()]), false).headers(&record);
+    assert_eq!(masked.headers().next().unwrap().1, Some(MASK.as_bytes()));
+}
+
+#[test]
 fn without_a_mask_a_viewer_sees_everything() {
     let mut record = Record::new(Some(b"\0\0\0\0\x07a key"), Some(b"card=4111"), 0);
     record.push_header(Name::FailureReason.with("4111"));

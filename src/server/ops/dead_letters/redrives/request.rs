@@ -68,8 +68,8 @@ impl Redrive {
         Ok(())
     }
 
-    /// Makes a job of its preview, or of the letters that match now if it had none.
-    pub fn start(mut self, archive: &mut Archive) -> anyhow::Result<Job> {
+    /// Makes a job of its preview, or of the letters that match now if it had none. No letters make no job.
+    pub fn start(mut self, archive: &mut Archive) -> anyhow::Result<Option<Job>> {
         self.options.to.iter().try_for_each(|to| archive.view.require(to, to))?;
         let (state, selection) = (self.filter.state_for(Action::Redrive)?, archive.select(&mut self.filter)?);
         let is_repair = self.options.is_repair();
@@ -79,6 +79,9 @@ impl Redrive {
         let options = Options { state, drop_expiry, to, value: value.map(Bytes) };
         archive.db.exclusively(|db| {
             let total = db.unconfirmed(selection)?;
+            if total == 0 {
+                return Ok(None);
+            }
             ensure!(
                 total <= 1 || !is_repair,
                 "a repair is for one dead letter, and that preview has {total}"
@@ -91,7 +94,7 @@ impl Redrive {
                 LockedJob { db, selection, job: Job::new(id, self.note, self.rate, total, clock::wall()) };
             locked.job.origins = Some(origins).filter(|origins| origins.len() <= MAX_ORIGINS);
             locked.store(Some(&options))?;
-            Ok(locked.job)
+            Ok(Some(locked.job))
         })
     }
 }
