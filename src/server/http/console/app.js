@@ -1,55 +1,84 @@
-// Starts the console, and keeps it current.
+// Starts the console: opens the page that the address names, keeps its feeds current, and draws it.
 
-import * as api from "./api.js";
-import { showBreakers } from "./breakers.js";
-import { $, badge, fill, h, message } from "./dom.js";
-import { refreshLetters, showFailing, useArchive } from "./letters.js";
-import { showPauses } from "./pauses.js";
-import { showSubscriptions } from "./subscriptions.js";
-import { showSuspects } from "./suspects.js";
-import { showTiers } from "./tiers.js";
+import { drawFrame } from "./frame.js";
+import { here } from "./kit/address.js";
+import { leaveDialogs, onChange } from "./kit/dialog.js";
+import { $, fill, h, onRedraw, redraw, settled } from "./kit/dom.js";
+import { drawOutcomes } from "./kit/outcomes.js";
+import { empty } from "./kit/parts.js";
+import { open } from "./pages/index.js";
+import { overview } from "./server/overview.js";
+import { identity, session } from "./server/session.js";
 
-/**
- * Runs `work` again `ms` after each time it ends, while the tab can be seen.
- * @type {(ms: number, work: () => Promise<void>) => Promise<never>}
- */
-async function poll(ms, work) {
-  for (;;) {
-    while (document.hidden) {
-      await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
-    }
-    await work();
-    await new Promise((wake) => setTimeout(wake, ms));
+/** @import { Page } from "./pages/index.js" */
+/** @typedef {{id: number, hash: string, page: Page, scroll: number}} Visit One entry of the browser's history. */
+
+const MAX_VISITS = 20;
+const TICK_MS = 200;
+
+/** @type {Map<number, Visit>} Back shows a page as it was left, and does not repeat a slow search. */
+const visits = new Map();
+/** @type {Visit | undefined} */
+let visit;
+/** Whose rights the visits were made with. */
+let visitor = "";
+
+const feeds = () => (visit ? [session, overview, ...visit.page.feeds] : [session]);
+
+function follow() {
+  if (!session.value) return;
+  const [address, last] = [here(), visit];
+  if (last) last.scroll = scrollY;
+  visit = visits.get(history.state);
+  if (visit?.hash !== location.hash) {
+    visit = { id: Math.random(), hash: location.hash, page: open(address), scroll: 0 };
+    history.replaceState(visit.id, "");
+    visits.set(visit.id, visit);
+    for (const id of [...visits.keys()].slice(0, -MAX_VISITS)) visits.delete(id);
   }
+  tick();
+  settled(draw);
+  for (const form of $("page").querySelectorAll("form")) form.reset();
+  $("query", HTMLInputElement).value = visit.page.query ?? "";
+  scrollTo(0, visit.scroll);
+  if (last && !document.activeElement?.closest("form")) $("page").focus({ preventScroll: true });
 }
 
-async function refreshOverview() {
-  try {
-    const [overview, metrics] = await Promise.all([api.overview(), api.metrics()]);
-    const { prefix, guarantee, problem } = overview;
-    document.title = `${prefix} · retry-router`;
-    fill($("about"), badge(`prefix ${prefix}`), badge(guarantee));
-    fill($("health"), problem ? badge("Not ready", "bad") : badge("Ready", "good"));
-    fill($("problem"), problem && `This router is not ready: ${problem}`);
-    $("overview").classList.remove("stale");
-    useArchive(overview.archive);
-    showFailing(showTiers(overview, metrics));
-    showBreakers(overview.breakers);
-    showSubscriptions(overview.subscriptions);
-    showPauses(overview.paused);
-    if (overview.suspects) showSuspects(overview.suspects);
-    const origins = new Set([...metrics.values()].map(({ labels }) => labels.origin));
-    const topics = [...origins].filter((origin) => origin && !origin.startsWith("(")).sort();
-    fill($("origins"), ...topics.map((value) => h("option", { value })));
-  } catch (error) {
-    fill($("health"), badge("No live data", "bad"));
-    fill($("problem"), `The tiers, subscriptions, breakers and pauses are not current. ${message(error)}`);
-    $("overview").classList.add("stale");
+function draw() {
+  if (identity() !== visitor) {
+    visitor = identity();
+    visits.clear();
+    overview.forget();
+    return follow();
   }
+  const page = visit?.page;
+  drawFrame(page);
+  drawOutcomes();
+  fill(
+    $("page"),
+    page
+      ? h("div", { class: "page", "data-key": page.section }, ...page.draw())
+      : empty(session.error ?? "Connecting…"),
+  );
 }
 
-for (const button of document.querySelectorAll("[data-close]")) {
-  button.addEventListener("click", () => button.closest("dialog")?.close());
+function tick() {
+  if (!document.hidden) for (const feed of feeds()) feed.tick();
 }
-poll(2000, refreshOverview);
-poll(5000, refreshLetters);
+
+history.scrollRestoration = "manual";
+addEventListener("hashchange", () => {
+  leaveDialogs();
+  follow();
+});
+addEventListener("resize", redraw);
+document.addEventListener("visibilitychange", redraw);
+onRedraw(draw);
+onChange(() => {
+  for (const feed of feeds()) if (feed.isPolled) feed.refresh();
+});
+setInterval(tick, TICK_MS);
+// Ages grow, and figures go stale, with no answer to prompt it.
+setInterval(() => document.hidden || redraw(), 1000);
+tick();
+redraw();

@@ -1,0 +1,136 @@
+// Redriving and discarding all the letters that a filter matches: a preview, who and why, and the outcome.
+
+import { address, go } from "../kit/address.js";
+import { ask } from "../kit/dialog.js";
+import { fill, h } from "../kit/dom.js";
+import { checkbox, rateField } from "../kit/forms.js";
+import { badge, button, failure, notice } from "../kit/parts.js";
+import { count, counted, message, sum } from "../kit/words.js";
+import * as api from "../server/api.js";
+import { noteFields } from "./note.js";
+
+/** @import { Outcome } from "../kit/outcomes.js" */
+/** @import { Filter, Preview } from "../server/types.js" */
+
+const TOP = 4;
+const DEFAULT_RATE = 100;
+
+/** @param {Preview} preview */
+export const redriveParts = ({ count: total, entry, warnings }) => [
+  h(
+    "p",
+    {},
+    h("strong", {}, counted(total, "letter")),
+    ` will be written to ${entry}, to return to the origin with a fresh set of retries.`,
+  ),
+  ...warnings.map((warning) => notice("warn", warning)),
+];
+
+/** @param {Preview} preview */
+export const discardPart = ({ count: total }) =>
+  h(
+    "p",
+    {},
+    h("strong", {}, counted(total, "letter")),
+    " will be marked as discarded. Nothing is deleted, and you can still redrive later.",
+  );
+
+export const expiryField = () =>
+  checkbox("Drop the expiry, so that expired letters are delivered", "drop_expiry");
+
+/** @param {Filter} filter */
+async function previewSome(filter) {
+  const preview = await api.preview(filter);
+  if (!preview.count) throw new Error("No dead letter matches any more.");
+  // The bounds name the very letters of the preview.
+  return { preview, chosen: { ...filter, ...preview.bounds } };
+}
+
+/** @type {(filter: Filter, preview: Preview) => Element[]} */
+function tally(filter, { count: total, exceptions }) {
+  const top = exceptions.slice(0, TOP);
+  const rest = total - sum(top.map((reason) => reason.count));
+  const lines = top.map(({ count: letters, origins, exception }) =>
+    h(
+      "li",
+      {},
+      h("strong", {}, count(letters)),
+      h("span", {}, failure(exception), ` · ${origins.join(", ")}`),
+    ),
+  );
+  return [
+    h(
+      "p",
+      { class: "row" },
+      ...Object.entries(filter).map(([name, text]) => badge(`${name}: ${text}`, "clip")),
+    ),
+    h("ul", { class: "tally" }, ...lines, rest > 0 && h("li", {}, h("strong", {}, count(rest)), "others")),
+  ];
+}
+
+/** @param {Filter} filter */
+export async function redriveMatching(filter) {
+  let page = "";
+  /** @type {Promise<import("../kit/dialog.js").Question>} */
+  const question = previewSome(filter).then(({ preview, chosen }) => ({
+    parts: [
+      ...redriveParts(preview),
+      ...tally(filter, preview),
+      ...noteFields(),
+      rateField(DEFAULT_RATE),
+      expiryField(),
+    ],
+    confirm: `Redrive ${counted(preview.count, "letter")}`,
+    async run({ by, reason, rate, drop_expiry }) {
+      const options = { rate: Number(rate), drop_expiry: Boolean(drop_expiry) };
+      const { id, total } = await api.startRedrive({ filter: chosen, by, reason, ...options });
+      page = address(`redrives/${id}`);
+      const text = `Started redrive ${id}, of ${counted(total, "letter")}. It goes on if you close the page.`;
+      return { text, more: ["Follow it", page] };
+    },
+  }));
+  if (await ask("Redrive the matching dead letters", `redrive ${JSON.stringify(filter)}`, question)) go(page);
+}
+
+/** @param {Filter} filter */
+export function discardMatching(filter) {
+  const progress = h("div", { class: "progress" });
+  /** @type {Promise<import("../kit/dialog.js").Question>} */
+  const question = previewSome(filter).then(({ preview, chosen }) => ({
+    parts: [discardPart(preview), ...tally(filter, preview), ...noteFields()],
+    progress,
+    confirm: `Discard ${counted(preview.count, "letter")}`,
+    danger: true,
+    run: (note) => discard({ filter: chosen, ...note }, preview.count, progress),
+  }));
+  ask("Discard the matching dead letters", `discard ${JSON.stringify(filter)}`, question);
+}
+
+/** @type {(request: object, total: number, shown: Element) => Promise<Outcome>} */
+async function discard(request, total, shown) {
+  const stopper = new AbortController();
+  let [done, skipped] = [0, 0];
+  const soFar = () => `${count(done)} of ${counted(total, "letter")}`;
+  const draw = () =>
+    fill(
+      shown,
+      h("progress", { max: total, value: done + skipped, "aria-label": "Progress" }),
+      button("Stop", () => stopper.abort(), { class: "danger" }),
+    );
+  try {
+    draw();
+    for await ({ done, skipped = 0 } of api.discard(request, stopper.signal)) draw();
+  } catch (error) {
+    if (stopper.signal.aborted)
+      return { text: `Stopped, after discarding at least ${soFar()}.`, tone: "warn" };
+    if (!done) throw error;
+    return { text: `Discarded at least ${soFar()}, and then failed. ${message(error)}`, tone: "bad" };
+  } finally {
+    fill(shown);
+  }
+  if (!skipped) return { text: `Discarded ${soFar()}.` };
+  return {
+    text: `Discarded ${soFar()}. Someone else had resolved ${count(skipped)} meanwhile.`,
+    tone: "warn",
+  };
+}

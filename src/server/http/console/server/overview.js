@@ -1,0 +1,46 @@
+// The overview, which every page draws on, with rates from the differences between its readings.
+
+import * as api from "./api.js";
+import { polled, session } from "./session.js";
+
+/** @import { Feed } from "../kit/feed.js" */
+/** @import { Overview, Series } from "./types.js" */
+/** @typedef {Series & {rate: number}} Trend A counter, and how much it has lately grown in a second. */
+/** @typedef {{time: number, started: string, waiting: Map<string, number>, metrics: Map<string, Series>}} Reading */
+/** @typedef {Overview & {readings: Reading[], trends: Trend[] | null}} Live `trends` is null until there are rates. */
+
+const WINDOW_MS = 60_000;
+/** Over less time than this, a rate says nothing. */
+const LEAST_SPAN_MS = 1500;
+
+/** @type {Feed<Live>} */
+export const overview = polled(2000, async (last) => {
+  const scrape = api.metrics().then((metrics) => ({ metrics, time: performance.now() }));
+  const [answer, { metrics, time }] = await Promise.all([api.overview(), scrape]);
+  const waiting = new Map(answer.tiers.map((tier) => [tier.topic, tier.waiting]));
+  const reading = { time, started: answer.started, waiting, metrics };
+  const readings = [...(last?.readings ?? []).filter((it) => time - it.time <= WINDOW_MS), reading];
+  return { ...answer, readings, trends: trends(readings, reading) };
+});
+
+/**
+ * Only the counters of one process can be compared. A restart, or a load balancer, brings another's.
+ * @type {(readings: Reading[], last: Reading) => Trend[] | null}
+ */
+function trends(readings, last) {
+  const first = readings.find(({ started }) => started === last.started) ?? last;
+  const span = last.time - first.time;
+  if (span < LEAST_SPAN_MS) return null;
+  return [...last.metrics].map(([key, series]) => {
+    const growth = series.value - (first.metrics.get(key)?.value ?? 0);
+    return { ...series, rate: (Math.max(0, growth) * 1000) / span };
+  });
+}
+
+/**
+ * Whether to offer the caller an action on this origin, or with none on any. The router has the last word.
+ * @param {string} [origin]
+ */
+export const mayAct = (origin) =>
+  Boolean(session.value?.operator_of.length) &&
+  (overview.value?.origins.find(({ name }) => name === origin)?.operator ?? true);
