@@ -21,7 +21,7 @@ const FILES: &[(&str, &str, &str)] = &files! {
         "kit/address.js" "kit/clock.js" "kit/dialog.js" "kit/dom.js" "kit/feed.js" "kit/forms.js"
         "kit/outcomes.js" "kit/parts.js" "kit/words.js"
         "server/api.js" "server/http.js" "server/overview.js" "server/session.js" "server/token.js"
-       
+
         "actions/editor.js" "actions/holds.js" "actions/letter.js" "actions/note.js" "actions/redrives.js"
         "actions/resolve.js" "actions/timers.js"
         "pages/drawing.js" "pages/filter.js" "pages/holds.js" "pages/index.js" "pages/letter.js"

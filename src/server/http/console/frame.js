@@ -28,10 +28,15 @@ export function drawFrame(page) {
   if (silence) fill($("health"), badge("No live data", "bad"));
   else if (!now) fill($("health"), badge("Connecting…"));
   else fill($("health"), now.problem ? badge("Not ready", "bad") : badge("Ready", "good"));
+  const failed = page?.feeds.find(({ value, error }) => value !== undefined && error)?.error;
   const problems = silence
     ? [`No live data. ${silence}`]
-    : [now?.problem && `This router is not ready: ${now.problem}`, ...(now?.warnings ?? []).map(sentence)];
-  const tone = silence || now?.problem ? "bad" : "warn";
+    : [
+        failed && `Some of this page is stale. ${failed}`,
+        now?.problem && `This router is not ready: ${now.problem}`,
+        ...(now?.warnings ?? []).map(sentence),
+      ];
+  const tone = silence || failed || now?.problem ? "bad" : "warn";
   fill($("problems"), ...problems.map((text) => text && h("p", { class: `notice ${tone}` }, text)));
 }
 
@@ -42,8 +47,7 @@ function tab({ path, name, alarms }, page) {
     "a",
     { href: address(path), "data-key": path, "aria-current": page?.section === path && "page" },
     name,
-    // It has its room even when it is empty, so that the next link stays where it is.
-    alarms && h("span", { class: "count" }, number > 99 ? "99+" : number > 0 && `${number}`),
+    number > 0 && h("span", { class: "count" }, number > 99 ? "99+" : `${number}`),
   );
 }
 

@@ -11,8 +11,11 @@ import { noteFields } from "./note.js";
 
 /** @import { Breaker, Pause } from "../server/types.js" */
 
-/** So that "paused" is not left beside a later "resumed". */
-const SUBJECT = "pauses";
+/**
+ * A pause and a resume share it, so that "paused" is not left beside a later "resumed".
+ * @param {{origin?: string, group?: string | null}} scope
+ */
+const subject = ({ origin, group }) => `pause ${origin?.trim()} ${group ?? ""}`;
 
 export function pause() {
   // It is offered once the router has said whose pause is in the way, and only for that origin and group.
@@ -25,7 +28,7 @@ export function pause() {
     );
   };
   const oninput = () => offerToReplace(false);
-  ask("Pause an origin", SUBJECT, {
+  ask("Pause an origin", subject, {
     parts: [
       hint(
         "All routers hold its retries and scheduled records until the pause ends. No retries are used up.",
@@ -57,7 +60,7 @@ export function pause() {
 /** @param {Pause} pause */
 export function resume(pause) {
   const { origin, group, reason, since, held } = pause;
-  ask(`Resume ${scopeName(pause)}`, SUBJECT, {
+  ask(`Resume ${scopeName(pause)}`, subject(pause), {
     parts: [
       h("p", {}, "It was paused ", ago(since), " by ", who(pause), ":"),
       h("blockquote", {}, reason ?? "No reason was given."),

@@ -63,11 +63,11 @@ const failed = (title, error) => ({ text: `${title}: ${message(error)}`, tone: "
 /**
  * Asks, and then acts.
  * @param {string} title
- * @param {string} subject As `tell` takes it.
+ * @param {string | ((values: Record<string, string>) => string)} about The subject, as `tell` takes it.
  * @param {Question | Promise<Question>} asked
  * @returns {Promise<boolean>} Whether it was done while the person waited.
  */
-export function ask(title, subject, asked) {
+export function ask(title, about, asked) {
   const body = h("fieldset", {}, empty("Loading…"));
   const footer = h("footer", { class: "row" });
   const alert = h("p", { class: "notice bad", role: "alert" });
@@ -75,7 +75,7 @@ export function ask(title, subject, asked) {
   const dialog = h("dialog", { "aria-label": title, closedby: "none" }, form);
   /** @type {Question | undefined} */
   let question;
-  let [isRunning, isDone] = [false, false];
+  let [isRunning, isDone, subject] = [false, false, ""];
 
   const isEdited = () => Boolean(question?.isEdited?.());
   const close = () => {
@@ -125,6 +125,7 @@ export function ask(title, subject, asked) {
       if (!question || isRunning) return;
       const { run } = question;
       const focused = document.activeElement;
+      subject = typeof about === "string" ? about : about(values);
       isRunning = true;
       fill(alert);
       offerAsUsual();

@@ -24,7 +24,7 @@ export class Feed {
   /**
    * @param {(last: T | undefined) => Promise<T>} load
    * @param {number} [every] The pause between readings, in ms. With none, it is read once.
-   * @param {Feed<unknown>} [needs] One that is read more often, and fails for the same reasons.
+   * @param {{problem: string | null}} [needs] One that is read more often, and fails for the same reasons.
    */
   constructor(load, every = Infinity, needs = undefined) {
     this.#load = load;
