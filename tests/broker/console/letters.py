@@ -88,7 +88,7 @@ def one_by_one(page):
     expect_outcome(page, "was discarded")
     expect(history).to_contain_text("Discarded by on-call (typed): the cause is mended")
     page.go_back()
-    expect(page.get_by_label("Origin")).to_have_value(ORIGIN)
+    expect(page.get_by_label("Origin", exact=True)).to_have_value(ORIGIN)
 
     # An edit survives Escape, Back and a refusal.
     open_letter("typo")
@@ -143,7 +143,8 @@ def one_by_one(page):
     sign(dialog)
     press(dialog, "Repair and redrive")
     expect(dialog.get_by_role("alert")).to_contain_text(re.compile("redriven by day-shift.*it was fine"))
-    press(dialog, "Cancel")
+    button(dialog, "Cancel").dblclick()
+    expect(dialog).to_contain_text("Your edit will be lost")
     press(dialog, "Throw it away")
     expect(page.locator(".heading .badge")).to_have_text("redriven")
     expect(button(page, "Repair…")).to_have_count(0)
@@ -245,7 +246,6 @@ def in_bulk(page):
     expect(card(page, "Failing now")).not_to_contain_text("Measuring")
     fail("unexplained", retryable="false")
     card(page, "Failing now").get_by_role("link", name="(no reason given)").click()
-    expect(page).to_have_url(re.compile("no_reason=true"))
-    expect(rows.filter(has_text="late").filter(has_text="still slow")).to_have_count(0)
+    expect(rows).to_have_text([re.compile("unexplained")])
     follow(page, "Clear all")
-    expect(page).to_have_url(f"{URL}#/letters")
+    expect_found(page, 3)

@@ -56,7 +56,8 @@ fn many_letters_are_paged_redriven_and_discarded() {
         ["fail again", key] => {
             let returned = deployment.kafka.read_until(&deployment.origin, |all, _| ids(all).contains(key));
             let failure = Record { partition: None, timestamp: None, ..find(&returned, key).clone() };
-            deployment.hand_over([failure.with("origin_topic", &deployment.origin).with("retryable", false)]);
+            let failure = failure.with("origin_topic", &deployment.origin).with("failure_reason", TIMEOUT);
+            deployment.hand_over([failure.with("retryable", false)]);
             serde_json::Value::Null
         }
         _ => as_usual(&deployment, words),

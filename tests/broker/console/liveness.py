@@ -60,7 +60,7 @@ def frozen(page):
 def outages(page):
     proxy = Proxy(GIVEN["router"])
     page.goto(proxy.url)
-    expect(card(page, "Failing now")).to_contain_text("Nothing has failed lately")
+    expect(card(page, "Failing now")).to_contain_text("Nothing has failed in")
     fail("failing", failure_reason="TimeoutException")
     expect(card(page, "Failing now")).to_contain_text("TimeoutException")
 

@@ -45,7 +45,7 @@ def figures(page):
 
     # With no archive, a failure leads nowhere, and does not look as if it did.
     failing = card(page, "Failing now")
-    expect(failing).to_contain_text("Nothing has failed lately")
+    expect(failing).to_contain_text("Nothing has failed in")
     fail("failing", failure_reason="TimeoutException: the provider is slow")
     fail("mistaken", retryable="false", **{"Retry-After": "30"})
     expect(failing).to_contain_text("TimeoutException")
@@ -87,6 +87,7 @@ def figures(page):
     meanwhile("schedule many")
     expect(waiting).to_contain_text("about")
     expect(next_due).to_contain_text("or sooner")
+    expect(page.locator(".totals")).to_contain_text("Waitingabout")
 
     page.goto(f"{URL}#/letters")
     expect(page.get_by_role("main")).to_contain_text("keeps no archive")
@@ -124,7 +125,7 @@ def holds(page):
     press(dialog, "Pause")
     expect_outcome(page, f"Paused {ORIGIN} (group <i>mail</i>)")
     fail("held", origin_group="<i>mail</i>")
-    expect(pauses).to_contain_text(re.compile(r"1 held · ends in (2|1\.9) h"))
+    expect(pauses).to_contain_text(re.compile(r"Ends in (2|1\.9) h · 1 held"))
     assert_fits(page)
 
     # By keyboard. Resuming asks, and gives the whole reason.

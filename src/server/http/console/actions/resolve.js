@@ -4,6 +4,7 @@ import { address, go } from "../kit/address.js";
 import { ask } from "../kit/dialog.js";
 import { fill, h } from "../kit/dom.js";
 import { checkbox, rateField } from "../kit/forms.js";
+import { tell } from "../kit/outcomes.js";
 import { badge, button, failure, notice } from "../kit/parts.js";
 import { count, counted, message, sum } from "../kit/words.js";
 import * as api from "../server/api.js";
@@ -14,6 +15,7 @@ import { noteFields } from "./note.js";
 
 const TOP = 4;
 const DEFAULT_RATE = 100;
+const SETTLE_MS = 1000;
 
 /** @param {Preview} preview */
 export const redriveParts = ({ count: total, entry, warnings }) => [
@@ -89,7 +91,11 @@ export async function redriveMatching(filter) {
       return { text, more: ["Follow it", page] };
     },
   }));
-  if (await ask("Redrive the matching dead letters", `redrive ${JSON.stringify(filter)}`, question)) go(page);
+  const subject = `redrive ${JSON.stringify(filter)}`;
+  if (!(await ask("Redrive the matching dead letters", subject, question))) return;
+  // Its own page shows the outcome, and keeps it current.
+  tell(subject, null);
+  go(page);
 }
 
 /** @param {Filter} filter */
@@ -101,13 +107,13 @@ export function discardMatching(filter) {
     progress,
     confirm: `Discard ${counted(preview.count, "letter")}`,
     danger: true,
-    run: (note) => discard({ filter: chosen, ...note }, preview.count, progress),
+    run: (note) => discard(chosen, note, preview.count, progress),
   }));
   ask("Discard the matching dead letters", `discard ${JSON.stringify(filter)}`, question);
 }
 
-/** @type {(request: object, total: number, shown: Element) => Promise<Outcome>} */
-async function discard(request, total, shown) {
+/** @type {(filter: Filter, note: object, total: number, shown: Element) => Promise<Outcome>} */
+async function discard(filter, note, total, shown) {
   const stopper = new AbortController();
   let [done, skipped] = [0, 0];
   const soFar = () => `${count(done)} of ${counted(total, "letter")}`;
@@ -119,10 +125,9 @@ async function discard(request, total, shown) {
     );
   try {
     draw();
-    for await ({ done, skipped = 0 } of api.discard(request, stopper.signal)) draw();
+    for await ({ done, skipped = 0 } of api.discard({ filter, ...note }, stopper.signal)) draw();
   } catch (error) {
-    if (stopper.signal.aborted)
-      return { text: `Stopped, after discarding at least ${soFar()}.`, tone: "warn" };
+    if (stopper.signal.aborted) return stopped(filter, total);
     if (!done) throw error;
     return { text: `Discarded at least ${soFar()}, and then failed. ${message(error)}`, tone: "bad" };
   } finally {
@@ -133,4 +138,22 @@ async function discard(request, total, shown) {
     text: `Discarded ${soFar()}. Someone else had resolved ${count(skipped)} meanwhile.`,
     tone: "warn",
   };
+}
+
+/**
+ * A stopped discard still ends its batch, and a proxy may have held its reports back. So the archive is asked
+ * what is left, until the answer stands still.
+ * @type {(filter: Filter, total: number) => Promise<Outcome>}
+ */
+async function stopped(filter, total) {
+  const countLeft = async () => (await api.stats(filter)).total;
+  let [before, left] = [Infinity, await countLeft()];
+  while (left > 0 && left < before) {
+    await new Promise((wake) => setTimeout(wake, SETTLE_MS));
+    [before, left] = [left, await countLeft()];
+  }
+  const text = left
+    ? `The discard was stopped, with ${count(left)} of ${counted(total, "letter")} left.`
+    : `It was too late to stop the discard of ${counted(total, "letter")}. You can still redrive them.`;
+  return { text, tone: "warn" };
 }

@@ -164,6 +164,14 @@ export function ask(title, about, asked) {
     event.preventDefault();
     leave();
   };
+  // The second half of a double click was aimed at whatever was there before.
+  /** @param {MouseEvent} event */
+  const onClick = (event) => {
+    if (event.detail < 2 || !(event.target instanceof HTMLButtonElement)) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  dialog.addEventListener("click", onClick, { capture: true });
   const handle = { leave, isEdited };
   dialogs.add(handle);
   addEventListener("keydown", onKey);

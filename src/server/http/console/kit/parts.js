@@ -53,7 +53,7 @@ export function failure(text) {
   return h(
     "span",
     { class: "failure", title: text },
-    start && h("span", { class: "package" }, start),
+    start && h("span", { class: "package" }, start, h("wbr")),
     h("bdi", {}, text.slice(start.length)),
   );
 }

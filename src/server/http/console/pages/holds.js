@@ -42,7 +42,7 @@ export const holdsPage = () => ({
 function pauseRow(pause) {
   const { origin, reason, since, until, held } = pause;
   const name = scopeName(pause);
-  const more = [held && `${count(held)} held`, until && `ends ${dueIn(until)}`].filter(Boolean).join(" · ");
+  const more = [until ? `Ends ${dueIn(until)}` : "Until it is resumed", held && `${count(held)} held`];
   return h(
     "div",
     { class: "item hold", "data-key": name },
@@ -51,8 +51,8 @@ function pauseRow(pause) {
       {},
       h("strong", {}, name),
       h("p", {}, h("bdi", {}, reason)),
-      h("p", { class: "clip hint" }, "Paused ", ago(since), " by ", who(pause)),
-      h("p", { class: "clip hint" }, more || "Until it is resumed"),
+      h("p", { class: "hint" }, "Paused ", ago(since), " by ", who(pause)),
+      h("p", { class: "clip hint" }, more.filter(Boolean).join(" · ")),
     ),
     mayAct(origin) && button("Resume…", () => resume(pause), { "aria-label": `Resume ${name}` }),
   );

@@ -4,7 +4,7 @@ import { pause } from "../actions/holds.js";
 import { address } from "../kit/address.js";
 import { h, svg } from "../kit/dom.js";
 import { badge, button, failure, hint, link, list, liveCard } from "../kit/parts.js";
-import { count, counted, scopeName } from "../kit/words.js";
+import { count, counted, duration, scopeName } from "../kit/words.js";
 import * as api from "../server/api.js";
 import { mayAct, overview } from "../server/overview.js";
 import { polled, session } from "../server/session.js";
@@ -36,7 +36,8 @@ export function overviewPage() {
 }
 
 /** @param {Live} live */
-function failing({ trends }) {
+function failing({ trends, spanMs }) {
+  const span = duration(Math.round(spanMs / 1000) * 1000);
   const all = (trends ?? []).filter(({ name, rate }) => name === "failures_total" && rate > 0);
   all.sort((a, b) => b.rate - a.rate);
   const rows = all.map(({ labels: { exception, origin }, rate, value }) =>
@@ -50,7 +51,7 @@ function failing({ trends }) {
     }),
   );
   return [
-    list(rows, trends ? "Nothing has failed lately." : "Measuring…"),
+    list(rows, trends ? `Nothing has failed in the last ${span}.` : "Measuring…"),
     h("footer", {}, hint("This router’s share, over the last minute at most")),
   ];
 }

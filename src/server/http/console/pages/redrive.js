@@ -15,7 +15,7 @@ import { jobBadge, progressBar } from "./redrives.js";
 /** @import { Job } from "../server/types.js" */
 
 /** Counting the records that are retrying makes the router read the tiers. */
-const COUNT_EVERY_MS = 20_000;
+const COUNT_EVERY_MS = 30_000;
 
 /** @type {(id: number) => import("./index.js").View} */
 export function redrivePage(id) {

@@ -11,7 +11,8 @@ const [QUICK, KAFKA, SEARCH] = [10_000, 20_000, 60_000];
 
 /** @type {(path: string, query: Filter, limit: number) => Promise<any>} */
 async function get(path, query, limit) {
-  const pairs = new URLSearchParams(Object.entries(query).map(([name, value]) => [name, `${value}`]));
+  const given = Object.entries(query).filter(([, value]) => value !== null);
+  const pairs = new URLSearchParams(given.map(([name, value]) => [name, `${value}`]));
   return JSON.parse(await text(`${path}${pairs.size ? "?" : ""}${pairs}`, { limit }));
 }
 

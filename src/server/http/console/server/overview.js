@@ -7,7 +7,10 @@ import { polled, session } from "./session.js";
 /** @import { Overview, Series } from "./types.js" */
 /** @typedef {Series & {rate: number}} Trend A counter, and how much it has lately grown in a second. */
 /** @typedef {{time: number, started: string, waiting: Map<string, number>, metrics: Map<string, Series>}} Reading */
-/** @typedef {Overview & {readings: Reading[], trends: Trend[] | null}} Live `trends` is null until there are rates. */
+/**
+ * @typedef {Overview & {readings: Reading[], trends: Trend[] | null, spanMs: number}} Live
+ * The trends are over `spanMs`, and are null until that is long enough.
+ */
 
 const WINDOW_MS = 60_000;
 /** Over less time than this, a rate says nothing. */
@@ -20,20 +23,17 @@ export const overview = polled(2000, async (last) => {
   const waiting = new Map(answer.tiers.map((tier) => [tier.topic, tier.waiting]));
   const reading = { time, started: answer.started, waiting, metrics };
   const readings = [...(last?.readings ?? []).filter((it) => time - it.time <= WINDOW_MS), reading];
-  return { ...answer, readings, trends: trends(readings, reading) };
+  // Only the counters of one process can be compared. A restart, or a load balancer, brings another's.
+  const first = readings.find(({ started }) => started === answer.started) ?? reading;
+  const spanMs = time - first.time;
+  return { ...answer, readings, spanMs, trends: spanMs < LEAST_SPAN_MS ? null : trends(first, reading) };
 });
 
-/**
- * Only the counters of one process can be compared. A restart, or a load balancer, brings another's.
- * @type {(readings: Reading[], last: Reading) => Trend[] | null}
- */
-function trends(readings, last) {
-  const first = readings.find(({ started }) => started === last.started) ?? last;
-  const span = last.time - first.time;
-  if (span < LEAST_SPAN_MS) return null;
+/** @type {(first: Reading, last: Reading) => Trend[]} */
+function trends(first, last) {
   return [...last.metrics].map(([key, series]) => {
     const growth = series.value - (first.metrics.get(key)?.value ?? 0);
-    return { ...series, rate: (Math.max(0, growth) * 1000) / span };
+    return { ...series, rate: (Math.max(0, growth) * 1000) / (last.time - first.time) };
   });
 }
 

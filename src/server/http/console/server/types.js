@@ -28,7 +28,7 @@
  */
 
 /**
- * @typedef {Record<string, string | number | boolean>} Filter
+ * @typedef {Record<string, string | number | boolean | null>} Filter
  * @typedef {{exception: string, causes: string[], origins: string[], count: number, first: string,
  *   last: string}} Reason
  * @typedef {{total: number, exceptions: Reason[]}} Stats
