@@ -230,8 +230,20 @@ def in_bulk(page):
     rows.click()
     expect(card(page, "What happened")).to_contain_text("Redriven from")
 
-    # An age counts from the preview.
+    # A discard that is stopped says what is left. This one's request is held back.
     page.goto(f"{URL}#/letters?key_or_id=rare&until=1ms")
+    held = []
+    page.route("**/api/discard", lambda route: held.append(route))
+    press(page, "Discard matching…")
+    sign(dialog)
+    press(dialog, "Discard 22 letters")
+    press(dialog, "Stop")
+    expect_outcome(page, "stopped, with 22 of 22 letters left")
+    for route in held:
+        route.abort()
+    page.unroute("**/api/discard")
+
+    # An age counts from the preview.
     press(page, "Discard matching…")
     sign(dialog)
     with page.expect_request("**/api/discard") as request:

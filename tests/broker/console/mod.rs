@@ -1,11 +1,11 @@
 //! The console in headless Chromium. Each test's Python file acts as the person on call. Its Rust file sets the
 //! cluster up, plays everyone else meanwhile, and checks on Kafka what came of it.
 
+mod access;
 mod letters;
 mod liveness;
 mod overview;
 mod survey;
-mod teams;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};

@@ -44,7 +44,7 @@ fn behind_a_proxy_an_operator_traces_reveals_and_repairs_and_a_viewer_only_looks
     deployment.hand_over([doomed(&deployment, "theirs", "OtherTeamsException").with("origin_topic", &other)]);
     wait_until("the other team's letter", || deployment.json(&["dlq", "stats"])["total"] == 2);
 
-    browse("teams.behind_a_proxy", &router.address(), &deployment, |words| as_usual(&deployment, words));
+    browse("access.behind_a_proxy", &router.address(), &deployment, |words| as_usual(&deployment, words));
 
     let arrived = Vec::from_iter(deployment.delivered(2).into_iter().map(|record| record.value.unwrap()));
     assert_eq!(arrived, [payment(-7), payment(7)]);
