@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
+use crate::archive::Store;
 
 /// What a route does with a request that is about the payments team's records.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -160,6 +161,31 @@ impl Teams {
         caller.call(&self.router.address(), path, body.as_ref().map(Value::to_string))
     }
 
+    /// It leaves out the actions that would change something.
+    fn check(&self, (who, caller, reach): &(&str, Caller, Reach), row @ (_, rule, path, _): &Row) {
+        if (*rule, *reach) == (Rule::Acts, Reach::Operator) {
+            return;
+        }
+        let Answer { status, text } = self.ask(caller, row);
+        let what = format!("{path} gave {who} {status} {text}");
+        let expected = match (rule, reach) {
+            (_, Reach::NotSignedIn) => 401,
+            (Rule::Acts, _) | (Rule::Shows, Reach::OtherTeam) => 403,
+            _ => 200,
+        };
+        assert_eq!(status, expected, "{what}");
+        assert!(
+            status == 200 || serde_json::from_str::<Value>(&text).unwrap()["error"].is_string(),
+            "{what}"
+        );
+        if status == 200 && *rule != Rule::Anyone {
+            assert_eq!(text.contains(&self.payments), *reach >= Reach::Viewer, "{what}");
+        }
+        // An operator of orders sees the reason of that team's own letter.
+        let is_only_viewer = who.ends_with("-viewer");
+        assert!(!(text.contains(EMAIL) || is_only_viewer && text.contains(CARD)), "{what}");
+    }
+
     /// All that an action could change.
     fn state(&self) -> (String, Value, [i64; 2]) {
         let Deployment { kafka, .. } = &self.deployment;
@@ -183,29 +209,19 @@ fn every_route_holds_every_role_to_its_origins() {
     assert_eq!(BTreeSet::from_iter(routes), table.iter().map(|row| row.0.to_owned()).collect());
 
     let before = teams.state();
-    for row @ (_, rule, path, _) in &table {
-        for (who, caller, reach) in callers.iter().filter(|it| (*rule, it.2) != (Rule::Acts, Reach::Operator))
-        {
-            let Answer { status, text } = teams.ask(caller, row);
-            let what = format!("{path} gave {who} {status} {text}");
-            let expected = match (rule, reach) {
-                (_, Reach::NotSignedIn) => 401,
-                (Rule::Acts, _) | (Rule::Shows, Reach::OtherTeam) => 403,
-                _ => 200,
-            };
-            assert_eq!(status, expected, "{what}");
-            assert!(
-                status == 200 || serde_json::from_str::<Value>(&text).unwrap()["error"].is_string(),
-                "{what}"
-            );
-            if status == 200 && *rule != Rule::Anyone {
-                assert_eq!(text.contains(&teams.payments), *reach >= Reach::Viewer, "{what}");
-            }
-            // An operator of orders sees the reason of that team's own letter.
-            let is_only_viewer = who.ends_with("-viewer");
-            assert!(!(text.contains(EMAIL) || is_only_viewer && text.contains(CARD)), "{what}");
+    // A router runs two traces at a time.
+    std::thread::scope(|scope| {
+        for half in [0, 1] {
+            let (teams, table, callers) = (&teams, &table, &callers);
+            scope.spawn(move || {
+                callers
+                    .iter()
+                    .skip(half)
+                    .step_by(2)
+                    .for_each(|caller| table.iter().for_each(|row| teams.check(caller, row)))
+            });
         }
-    }
+    });
     assert_eq!(teams.state(), before);
     counts_are_each_teams_own(&teams);
 
@@ -254,11 +270,21 @@ fn counts_are_each_teams_own(Teams { router, .. }: &Teams) {
 
 #[test]
 fn an_action_without_a_filter_takes_only_the_callers_letters_and_another_teams_preview_is_refused() {
+    actions_keep_to_the_callers_letters(Store::Sqlite);
+}
+
+#[test]
+fn matrix_origins_hold_on_each_database() {
+    [Store::Mysql, Store::Mariadb, Store::Postgres, Store::Pgbouncer]
+        .map(actions_keep_to_the_callers_letters);
+}
+
+fn actions_keep_to_the_callers_letters(store: Store) {
     let deployment = Deployment::new("500ms");
     let (orders, payments) = (&deployment.origin, deployment.topic("payments"));
     deployment.configure(
         &[
-            &*deployment.sqlite_key(),
+            &*deployment.archive_in(store).key(),
             "dead_letters.mask = ['business_id']",
             &format!("http.token = '{}'\nhttp.proxy.secret = '{PROXY_SECRET}'", token("everyone")),
             &group("orders", "operator", orders),

@@ -191,21 +191,19 @@ fn a_letter_that_is_being_sent_is_erased_only_once_that_has_ended() {
 fn erasing_says_what_it_may_have_left() {
     let deployment = Deployment::new("500ms");
     deployment.archive_in(Store::Sqlite);
-    deployment.write_dead_letters([
-        deployment.dead("twice", "Timeout"),
-        deployment.dead("\0\0\0\0\x07\x16customer-42", "Timeout"),
-    ]);
-    let unread = deployment.cli(&["dlq", "erase", "--key", "customer-42", "--yes"]);
-    assert!(unread.code == 1 && unread.stderr.contains("were not compared"), "{}", unread.stderr);
-
+    deployment.write_dead_letters([deployment.dead("twice", "Timeout")]);
     deployment.dlq(&["redrive", "1", "--yes"]);
     let again = deployment.kafka.read(&deployment.entry).remove(0).with("failure_reason", "Declined");
     deployment.write_dead_letters([again]);
     let warnings =
         |filter: &[&str]| deployment.dlq(&[&["erase", "--dry-run"], filter].concat())["warnings"].to_string();
-    assert!(warnings(&["--reason", "declined"]).contains("Dead letter 1 is the same record as 3"));
-    assert!(warnings(&["1"]).contains("Dead letter 3 is the same record as 1"));
+    assert!(warnings(&["--reason", "declined"]).contains("Dead letter 1 is the same record as 2"));
+    assert!(warnings(&["1"]).contains("Dead letter 2 is the same record as 1"));
     assert!(!warnings(&["--key", "twice"]).contains("the same record"));
+
+    deployment.write_dead_letters([deployment.dead("\0\0\0\0\x07\x16customer-42", "Timeout")]);
+    let unread = deployment.cli(&["dlq", "erase", "--key", "customer-42", "--yes"]);
+    assert!(unread.code == 1 && unread.stderr.contains("were not compared"), "{}", unread.stderr);
 }
 
 #[test]

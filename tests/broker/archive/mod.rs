@@ -51,7 +51,7 @@ use crate::support::*;
 const HOSTILE: &str = "'); DROP TABLE records; -- 100%_? \\ \x1b[31m\x07\u{9b}\r\nline";
 
 #[derive(Clone, Copy, PartialEq)]
-enum Store {
+pub enum Store {
     Sqlite,
     Mysql,
     Mariadb,
@@ -61,7 +61,7 @@ enum Store {
 }
 
 /// A database that does not exist until it is created.
-struct Database {
+pub struct Database {
     url: String,
     store: Store,
 }
@@ -99,14 +99,14 @@ impl Database {
         Session::open(&(self.direct_url() + if self.store == Store::Sqlite { "?mode=rwc" } else { "" }))
     }
 
-    fn key(&self) -> String {
+    pub fn key(&self) -> String {
         format!("dead_letters.archive = {:?}", self.url)
     }
 }
 
 impl Deployment {
     /// Points the file at a new, empty archive.
-    fn archive_in(&self, store: Store) -> Database {
+    pub fn archive_in(&self, store: Store) -> Database {
         let database = Database::planned(store, self);
         database.create();
         self.configure(&database.key());

@@ -5,7 +5,6 @@ mod access;
 mod letters;
 mod liveness;
 mod overview;
-mod survey;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};

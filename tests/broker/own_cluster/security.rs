@@ -316,6 +316,12 @@ fn each_command_works_with_exactly_the_acls_that_check_lists() {
         );
         be("timers", "");
         wait_until("the timer", || deployment.json(&["timers", "list"])["live"] == 1);
+        // The console needs no more than `run` has.
+        for path in ["overview", "timers", "mistakes", "trace?q=waits", "redrives?retrying=true"] {
+            let (status, text) = router.get(&format!("/api/{path}"));
+            let gaps = serde_json::from_str::<serde_json::Value>(&text).unwrap()["gaps"][0].take();
+            assert!(status == 200 && gaps.is_null(), "{path}: {text}");
+        }
         assert_eq!(
             deployment.cli(&["timers", "cancel", "--origin", &deployment.origin, "t", "--yes"]).code,
             0
