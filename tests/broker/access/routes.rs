@@ -109,7 +109,7 @@ impl Teams {
         let deployment = Deployment::new("500ms 1h").with_timers(PAYMENTS_BREAKER);
         let (orders, payments, hooks) =
             (&deployment.origin, deployment.topic("payments"), deployment.topic("payments.hooks"));
-        [&payments, &hooks].map(|topic| deployment.kafka.create(topic, 1, &[]));
+        [&payments, &hooks].iter().for_each(|topic| deployment.kafka.create(topic, 1, &[]));
         let theirs = format!("{payments}*");
         deployment.configure(
             &[
@@ -276,7 +276,8 @@ fn an_action_without_a_filter_takes_only_the_callers_letters_and_another_teams_p
 #[test]
 fn matrix_origins_hold_on_each_database() {
     [Store::Mysql, Store::Mariadb, Store::Postgres, Store::Pgbouncer]
-        .map(actions_keep_to_the_callers_letters);
+        .into_iter()
+        .for_each(actions_keep_to_the_callers_letters);
 }
 
 fn actions_keep_to_the_callers_letters(store: Store) {
