@@ -82,8 +82,13 @@ impl Daemon {
         let redrives =
             tokio::spawn(Redriver { config, cluster, pool, stopping: stopping.clone() }.run(redrive_started));
         if let Some(Watched { file, text }) = self.watched.take() {
-            let reloader =
-                Reloader { file, cluster: self.cluster.clone(), mailbox: mailbox.clone(), config: reloaded };
+            let reloader = Reloader {
+                file,
+                cluster: self.cluster.clone(),
+                mailbox: mailbox.clone(),
+                health: self.health.clone(),
+                config: reloaded,
+            };
             tokio::spawn(reloader.watch(text, hangup));
         }
         let mut driver = spawn_blocking({

@@ -4,6 +4,7 @@
 //! renamed into place, or reached through a symlink that was swapped.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tokio::signal::unix::Signal;
@@ -16,6 +17,7 @@ use super::startup::{StartupError, prepare};
 use crate::kafka::router::Cluster;
 use crate::server::daemon::telemetry;
 use crate::server::engine::config::{Config, Reload};
+use crate::server::http::Health;
 use crate::server::ops::load::ConfigFile;
 
 const POLL: Duration = Duration::from_secs(1);
@@ -35,6 +37,7 @@ pub struct Reloader {
     pub file: ConfigFile,
     pub cluster: Cluster,
     pub mailbox: Mailbox,
+    pub health: Health,
     /// The running configuration, which the console and the archive follow.
     pub config: watch::Sender<Arc<Config>>,
 }
@@ -59,7 +62,9 @@ impl Reloader {
             let (reloader, text) = (self.clone(), seen.clone());
             let applied = spawn_blocking(move || reloader.apply(&text.map_err(anyhow::Error::msg)?)).await;
             retry_at = None;
-            if let Err(error) = applied.map_err(anyhow::Error::from).flatten() {
+            let applied = applied.map_err(anyhow::Error::from).flatten();
+            self.health.config_is_rejected.store(applied.is_err(), Relaxed);
+            if let Err(error) = applied {
                 retry_at = error.is::<StartupError>().then(|| Instant::now() + RETRY);
                 let reason = format!("{error:#}");
                 if complaint.replace(reason.clone()).as_ref() != Some(&reason) {

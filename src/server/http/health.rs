@@ -1,6 +1,7 @@
 //! Whether the router is alive, and whether it is ready.
 
 use std::net::SocketAddr;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,8 @@ const STUCK_AFTER: Duration = Duration::from_secs(30);
 pub struct Health {
     state: Arc<Mutex<State>>,
     console: Arc<OnceLock<SocketAddr>>,
+    /// The file has changed, and the router has not taken it up.
+    pub config_is_rejected: Arc<AtomicBool>,
 }
 
 #[derive(Clone)]
@@ -27,7 +30,11 @@ struct State {
 impl Health {
     pub fn starting() -> Health {
         let state = State { problem: Some("starting".to_owned()), heard: None };
-        Health { state: Arc::new(Mutex::new(state)), console: Arc::default() }
+        Health {
+            state: Arc::new(Mutex::new(state)),
+            console: Arc::default(),
+            config_is_rejected: Arc::default(),
+        }
     }
 
     pub fn serving_console(&self, address: SocketAddr) {

@@ -57,7 +57,7 @@ impl View {
 
     /// `what` is of this origin.
     pub fn require(&self, origin: &str, what: &str) -> Result<(), NotAllowed> {
-        let refusal = || NotAllowed(format!("your role does not allow this for {what}"));
+        let refusal = || NotAllowed(format!("your role and origins do not allow this for {what}"));
         self.rights.sees(origin).then_some(()).ok_or_else(refusal)
     }
 

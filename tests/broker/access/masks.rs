@@ -108,7 +108,7 @@ fn a_viewer_neither_sees_nor_finds_what_is_hidden_and_an_operator_repairs_from_a
         &router,
         [
             payment("plain"),
-            payment("text").valued(format!("card={CARD}")),
+            payment("text").valued(format!("paid with {CARD}")),
             Record { key: Some(avro(2, &[CARD])), ..payment("").valued(avro(1, &[CARD, "north"])) },
         ],
     );

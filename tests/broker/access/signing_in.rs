@@ -30,6 +30,11 @@ fn users_come_and_go_without_a_restart_even_while_kafka_is_away() {
     deployment.cli(&["pause", &deployment.origin, "--by", "on-call", "--reason", "down"]);
     assert!(deployment.cli(&["status"]).stdout.contains("by on-call (typed): down"));
 
+    deployment.configure("http.tokn = 'a mistake'");
+    wait_until("a warning", || {
+        on_call.get(&router, "overview").ok()["warnings"].to_string().contains("rejected")
+    });
+
     // The other change needs Kafka, and must not hold this one up.
     kafka.drop_answers();
     deployment.configure(&format!("max_delay = '1d'\n{}", user("on-call", "viewer", "*")));

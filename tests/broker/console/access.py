@@ -37,6 +37,12 @@ def behind_a_proxy(page):
     # Rights change while the page is open.
     proxy.sign_in("on-call@example.org", "payments")
     expect(page.locator("#person")).to_have_text("on-call@example.orgoperator")
+    press(page, "Discard…")
+    expect(dialog_of(page)).to_contain_text("deleted after 30 d")
+    proxy.sign_in("support@example.org", "support")
+    expect(dialog_of(page)).to_have_count(0)
+    expect_outcome(page, "your rights have changed")
+    proxy.sign_in("on-call@example.org", "payments")
     as_an_operator(page)
 
     proxy.has_expired = True
@@ -74,7 +80,7 @@ def as_a_viewer(page, url):
     expect(main).not_to_contain_text(CARD)
     assert_fits(page)
     find(page, "theirs")
-    expect(card(page, "Timeline")).to_contain_text("No such record")
+    expect(card(page, "Timeline")).to_contain_text(f"No such record was found. You see only {ORIGIN}.")
     page.go_back()
     expect(page.get_by_label("Find a record")).to_have_value("1")
 

@@ -98,7 +98,9 @@ def one_by_one(page):
     editor = dialog.get_by_role("textbox", name="Value", exact=True)
     mended = editor.input_value().replace("EURO", "EUR")
     editor.fill(mended[:-1])
-    expect(dialog).to_contain_text("no longer valid JSON")
+    expect(dialog.locator("input:invalid[type=checkbox]")).to_have_accessible_name(
+        re.compile("no longer valid JSON")
+    )
     editor.fill(mended)
     for _ in range(3):
         page.keyboard.press("Escape")
@@ -187,6 +189,15 @@ def in_bulk(page):
     look_for(page, "Since", "the other day")
     expect(card(page, "Letters").get_by_role("alert")).to_contain_text("an age like 2h")
     look_for(page, "Since", "2020-12-29 03:04")
+    expect_found(page, 55)
+
+    # An action does not go ahead without what is typed and not yet searched for.
+    page.get_by_label("Key or business id").fill("no-such-key ")
+    press(page, "Discard matching…")
+    expect_outcome(page, "Check the letters")
+    expect(page).to_have_url(re.compile("key_or_id=no-such-key(&|$)"))
+    expect(dialog).to_have_count(0)
+    page.go_back()
     expect_found(page, 55)
 
     # A letter that dies after the preview is left alone, and the list offers it.

@@ -136,7 +136,7 @@ fn row(it: &RedriveOutcome) -> [String; 10] {
         it.retrying.map_or("?".to_owned(), |count| count.to_string()),
         it.died_again.to_string(),
         it.in_doubt.to_string(),
-        output::cell(&it.note.by, 30),
+        output::cell(&it.note.by, 30) + if it.note.typed == Some(false) { "" } else { " (typed)" },
         output::cell(&it.note.reason, 50),
     ]
 }

@@ -183,7 +183,9 @@ impl Teller {
             _ if routed.cause.is_some() || routed.note.last => (
                 Kind::Left,
                 copy.time,
-                format!("it has left {place}, probably as a dead letter that the archive does not have"),
+                format!(
+                    "it has left {place}, probably as a dead letter that the archive lacks or has erased"
+                ),
             ),
             Some(to) if ends_here && arm.is_none() && self.is_whole => {
                 (Kind::Delivered, ready, format!("to {to}{}", retry(routed)))

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::call::{ARCHIVE, Answer, Asked, Call, Id, Posted, StreamLine, stream};
+use crate::protocol::time::millis;
 use crate::server::engine::redrive_job::Counts;
 use crate::server::http::error::ApiError;
 use crate::server::ops::dead_letters::{
@@ -53,6 +54,8 @@ pub struct Preview {
     /// The tier that a redrive writes to.
     entry: String,
     warnings: BTreeSet<String>,
+    /// How long a redriven or discarded letter stays.
+    keep_resolved_ms: i64,
 }
 
 /// Add these to the filter, and an action takes the very letters of the preview.
@@ -147,7 +150,9 @@ pub async fn preview(call: Call, body: Posted<Previewing>) -> Answer<Preview> {
         let warnings = archive.warnings(&filter, None, &call.config, &call.console.cluster)?;
         let Filter { up_to, since, until, preview, .. } = filter;
         let bounds = Bounds { up_to, since, until, preview };
-        Ok(Preview { count, exceptions, bounds, entry: call.config.entry_topic(), warnings })
+        let (entry, keep_resolved_ms) =
+            (call.config.entry_topic(), millis(call.config.archive.keep_resolved));
+        Ok(Preview { count, exceptions, bounds, entry, warnings, keep_resolved_ms })
     };
     call.answer(&ARCHIVE, work).await
 }
@@ -160,10 +165,17 @@ pub async fn discard(call: Call, body: Posted<Discarding>) -> Result<Response, A
     let call = call.require_named(&filter).await?;
     Ok(stream(|reporter| {
         call.answer(&ARCHIVE, move |call| {
-            let so_far =
-                |counts: &Counts| reporter.report(Progress { counts: counts.clone(), ..Progress::default() });
-            call.log("discard", "dead letters", Some(&note.by));
-            let (counts, finished) = call.archive()?.discard(&mut filter, &note, so_far)?;
+            let mut done = 0;
+            let so_far = |counts: &Counts| {
+                done = counts.done;
+                reporter.report(Progress { counts: counts.clone(), ..Progress::default() })
+            };
+            let discarded = call.archive()?.discard(&mut filter, &note, so_far);
+            let done = discarded.as_ref().map_or(done, |(counts, _)| counts.done);
+            if done > 0 {
+                call.log("discard", format_args!("{done} dead letters"), Some(&note.by));
+            }
+            let (counts, finished) = discarded?;
             Ok(Progress { counts, finished, redrive: None })
         })
     }))

@@ -1,5 +1,7 @@
 //! Who the caller is, and how their origins are doing.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use anyhow::Context;
 use axum::Json;
 use axum::http::header;
@@ -18,6 +20,7 @@ use crate::server::ops::status_report::StatusReport;
 use crate::server::ops::subscriptions::SubscriptionStatus;
 use crate::server::ops::suspects::Mistake;
 
+const REJECTED: &str = "This router has rejected its changed configuration, so a user whom that removes may still get in. Its log says why.";
 const MAX_SUGGESTIONS: usize = 1000;
 /// The one metric without an origin that every caller gets. It is the router's, and no team's.
 const LATENESS: &str = "retry_router_lateness_seconds";
@@ -117,6 +120,7 @@ pub async fn me(Call { caller, config, .. }: Call) -> Json<Me> {
 pub async fn overview(call: Call) -> Answer<Overview> {
     let (findings, config, rights) = (call.console.survey.findings().await?, &call.config, &call.view.rights);
     let origins = findings.origins.iter().filter(|name| rights.sees(name)).take(MAX_SUGGESTIONS);
+    let is_rejected = call.console.health.config_is_rejected.load(Relaxed);
     Ok(Json(Overview {
         status: findings.status.report(&call.view, config),
         suspects: call.mistakes(&findings),
@@ -124,7 +128,7 @@ pub async fn overview(call: Call) -> Answer<Overview> {
         entry: config.entry_topic(),
         guarantee: config.guarantee,
         problem: call.console.health.ready().err(),
-        warnings: findings.warnings.clone(),
+        warnings: findings.warnings.iter().cloned().chain(is_rejected.then(|| REJECTED.to_owned())).collect(),
         archive: config.archive.named,
         scoped: !rights.sees_all(),
         origins: origins.map(|name| Origin { name: name.clone(), operator: rights.operates(name) }).collect(),

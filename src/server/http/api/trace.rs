@@ -60,6 +60,10 @@ impl Call {
     fn seek_letter(&self, id: i64, search: &mut Search) -> anyhow::Result<()> {
         let mut archive = self.archive()?;
         let letter = archive.letter(id)?;
+        ensure!(
+            letter.erased.is_none(),
+            "dead letter {id} is erased, so nothing is left to find its story by"
+        );
         let (mask, real) = (self.view.mask(&letter.origin()), &letter.record);
         let seen = if mask.is_strict { &mask.without_value(real, &archive.schemas) } else { real };
         let business_id =

@@ -2,7 +2,7 @@
 
 import { drawFrame } from "./frame.js";
 import { here } from "./kit/address.js";
-import { leaveDialogs, onChange } from "./kit/dialog.js";
+import { closeDialogs, leaveDialogs, onChange } from "./kit/dialog.js";
 import { $, fill, h, onRedraw, redraw, settled } from "./kit/dom.js";
 import { drawOutcomes } from "./kit/outcomes.js";
 import { empty } from "./kit/parts.js";
@@ -22,6 +22,8 @@ const visits = new Map();
 let visit;
 /** Whose rights the visits were made with. */
 let visitor = "";
+/** @type {string[]} */
+let operated = [];
 
 const feeds = () => (visit ? [session, overview, ...visit.page.feeds] : [session]);
 
@@ -47,6 +49,9 @@ function follow() {
 function draw() {
   if (identity() !== visitor) {
     visitor = identity();
+    const now = session.value?.operator_of ?? [];
+    if (operated.some((origins) => !now.includes(origins))) closeDialogs();
+    operated = now;
     visits.clear();
     overview.forget();
     return follow();

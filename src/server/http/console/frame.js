@@ -22,7 +22,12 @@ export function drawFrame(page) {
   fill($("about"), me && badge(`prefix ${me.prefix}`), now && badge(now.guarantee));
   fill($("pages"), ...(me ? sections(me) : []).map((section) => tab(section, page)));
   fill($("person"), ...(me ? person(me) : []), hasToken() && button("Sign out", signOut, { class: "quiet" }));
-  fill($("origins"), ...(now?.origins ?? []).map(({ name }) => h("option", { value: name })));
+  const origins = now?.origins ?? [];
+  fill($("origins"), ...origins.map(({ name }) => h("option", { value: name })));
+  fill(
+    $("operated-origins"),
+    ...origins.map(({ name, operator }) => operator && h("option", { value: name })),
+  );
 
   const silence = session.problem ?? overview.problem;
   if (silence) fill($("health"), badge("No live data", "bad"));
@@ -61,7 +66,11 @@ function person({ name, operator_of, viewer_of, sees_all }) {
   if (name === null && sees_all && role === "operator") return [];
   return [
     name !== null && h("bdi", { class: "clip" }, name),
-    h("span", { class: "badge", title: rights.filter(Boolean).join(" ") }, role),
+    h(
+      "span",
+      { class: "badge", title: rights.filter(Boolean).join(" ") },
+      operator_of.length && viewer_of.length ? "operator and viewer" : role,
+    ),
   ];
 }
 

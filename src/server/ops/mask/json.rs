@@ -1,7 +1,7 @@
 //! Replaces the values of named fields in JSON, and changes no other byte.
 //!
 //! It does not parse, so it works at any depth, on each of two fields with one name, and as far as it can on JSON
-//! that is cut short or stands inside other text.
+//! that a header quotes, or has cut short.
 
 use serde_json::Value;
 

@@ -122,7 +122,7 @@ impl<'a> Mask<'a> {
             _ => None,
         };
         let text = decoded.as_deref().unwrap_or(value);
-        if self.is_strict && !text.is_empty() && !has_fields(text) {
+        if !text.is_empty() && !has_fields(text) && (self.is_strict || self.names_a_field(text)) {
             return Some(MASK.into());
         }
         // The bytes may have fields that the schema does not know.
@@ -133,6 +133,20 @@ impl<'a> Mask<'a> {
     pub fn failure_text(self, text: &str) -> String {
         let masked = self.header(Name::DeadLetterDetail.as_str().as_bytes(), text.as_bytes());
         masked.map_or_else(|| text.to_owned(), |masked| String::from_utf8_lossy(&masked).into_owned())
+    }
+
+    /// Whether text that is not JSON has a masked name as a field's. Where that field ends cannot be known.
+    fn names_a_field(self, text: &[u8]) -> bool {
+        String::from_utf8_lossy(text).split_inclusive([':', '=', '>']).any(|part| {
+            let before = part
+                .strip_suffix([':', '=', '>'])
+                .unwrap_or_default()
+                .trim_end_matches(['"', '\'', '\\', ' ']);
+            before
+                .rsplit(|c: char| !c.is_alphanumeric() && c != '_' && c != '-')
+                .next()
+                .is_some_and(|word| self.names.has(word))
+        })
     }
 
     fn fields(self, text: &[u8]) -> Option<Vec<u8>> {

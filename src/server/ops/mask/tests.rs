@@ -40,15 +40,20 @@ fn a_field_is_hidden_however_it_is_spelt_and_nothing_else_changes() {
 }
 
 #[test]
-fn what_cannot_be_parsed_is_hidden_from_a_viewer_and_masked_as_far_as_can_be_for_an_operator() {
-    for (real, for_operator) in [
-        ("card=4111", "card=4111"),
-        ("4111", "4111"),
-        (r#""4111""#, r#""4111""#),
-        (r#"{"id":1,"card":"4111"#, r#"{"id":1,"card":"[masked]""#),
-        ("{\"card\":1}\n{\"card\":2}", "{\"card\":\"[masked]\"}\n{\"card\":\"[masked]\"}"),
+fn what_cannot_be_parsed_is_hidden_from_a_viewer_and_from_an_operator_if_it_has_a_masked_field() {
+    for real in ["4111", r#""4111""#, "a card was declined", r#"{"id":1,"postcard":"#] {
+        assert_eq!([value(real, false), value(real, true)], [real, MASK]);
+    }
+    for real in [
+        r#"{"id":1,"card":"4111"#,
+        r#"{"size":"5" disk","card":"4111"}"#,
+        "{'card' : 4111}",
+        "{card: 4111}",
+        "id=1&E-Mail=a",
+        "<card>4111</card>",
+        "{\"card\":1}\n{\"card\":2}",
     ] {
-        assert_eq!([value(real, false), value(real, true)], [for_operator, MASK]);
+        assert_eq!([value(real, false), value(real, true)], [MASK; 2], "{real}");
     }
     assert_eq!(value("", true), "");
     let undecoded = shown(&Record::new(Some(b"\0\0\0\0\x07key"), Some(b"\0\0\0\0\x07value"), 0), true);

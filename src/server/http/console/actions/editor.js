@@ -1,6 +1,7 @@
 // A letter's value as bytes: the fields of a repair, and the download. Neither ever takes a masked letter.
 
 import { fill, h } from "../kit/dom.js";
+import { checkbox } from "../kit/forms.js";
 import { count } from "../kit/words.js";
 
 /** @import { Letter } from "../server/types.js" */
@@ -32,7 +33,7 @@ export function repairEditor(letter) {
   const area = h("textarea", { rows: 12, spellcheck: "false" });
   const areaField = h("label", {}, source?.name === "value_json" ? "Value, as JSON" : "Value", area);
   const file = h("input", { type: "file" });
-  const to = h("input", { list: "origins", autocomplete: "off", value: origin });
+  const to = h("input", { list: "operated-origins", autocomplete: "off", value: origin });
   const advice = h("p", { class: "hint advice" });
   area.value = source?.text ?? "";
   const untouched = area.value;
@@ -44,9 +45,12 @@ export function repairEditor(letter) {
       !source &&
         record.value !== null &&
         "Editing this value as text would change its bytes. Download it, mend it, and choose that file.",
-      source && shown.form === "json" && !isJson(area.value) && "This is no longer valid JSON.",
       source?.name === "value_json" && `It will be encoded with ${shown.schema}.`,
     ];
+    if (source && shown.form === "json" && !file.value && !isJson(area.value)) {
+      const text = "This is no longer valid JSON. Send it all the same";
+      return fill(advice, h("strong", { class: "alarm" }, checkbox(text, "broken", { required: true })));
+    }
     fill(advice, file.value ? "The file is sent exactly as it is." : lines.filter(Boolean).join(" "));
   };
   area.oninput = file.onchange = advise;

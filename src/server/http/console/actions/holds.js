@@ -33,7 +33,7 @@ export function pause() {
       hint(
         "All routers hold its retries and scheduled records until the pause ends. No retries are used up.",
       ),
-      field("Origin", "origin", { list: "origins", required: true, oninput }),
+      field("Origin", "origin", { list: "operated-origins", required: true, oninput }),
       field("Only this group", "group", { placeholder: "All groups", oninput }),
       field("For", "for", { placeholder: "Until you resume it, or 2h" }),
       ...noteFields(),

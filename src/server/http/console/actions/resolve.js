@@ -5,9 +5,10 @@ import { ask } from "../kit/dialog.js";
 import { fill, h } from "../kit/dom.js";
 import { checkbox, rateField } from "../kit/forms.js";
 import { tell } from "../kit/outcomes.js";
-import { badge, button, failure, notice } from "../kit/parts.js";
-import { count, counted, message, sum } from "../kit/words.js";
+import { badge, button, failure, hint, notice } from "../kit/parts.js";
+import { count, counted, duration, message, sum } from "../kit/words.js";
 import * as api from "../server/api.js";
+import { session } from "../server/session.js";
 import { noteFields } from "./note.js";
 
 /** @import { Outcome } from "../kit/outcomes.js" */
@@ -29,21 +30,31 @@ export const redriveParts = ({ count: total, entry, warnings }) => [
 ];
 
 /** @param {Preview} preview */
-export const discardPart = ({ count: total }) =>
+export const discardPart = ({ count: total, keep_resolved_ms }) =>
   h(
     "p",
     {},
     h("strong", {}, counted(total, "letter")),
-    " will be marked as discarded. Nothing is deleted, and you can still redrive later.",
+    ` will be marked as discarded, and deleted after ${duration(keep_resolved_ms)}. Until then you can still redrive.`,
   );
 
 export const expiryField = () =>
   checkbox("Drop the expiry, so that expired letters are delivered", "drop_expiry");
 
+/** For a caller whose list may show more than they can act on. */
+function onlyOperated() {
+  const { operator_of = [], viewer_of = [] } = session.value ?? {};
+  const hasMore = viewer_of.length > 0 && !operator_of.includes("*");
+  return hasMore
+    ? `Only letters of ${operator_of.join(", ")} are taken, because you only view the others.`
+    : "";
+}
+
 /** @param {Filter} filter */
 async function previewSome(filter) {
   const preview = await api.preview(filter);
-  if (!preview.count) throw new Error("No dead letter matches any more.");
+  if (!preview.count)
+    throw new Error(onlyOperated() ? `None matches. ${onlyOperated()}` : "No dead letter matches any more.");
   // The bounds name the very letters of the preview.
   return { preview, chosen: { ...filter, ...preview.bounds } };
 }
@@ -65,6 +76,8 @@ function tally(filter, { count: total, exceptions }) {
       "p",
       { class: "row" },
       ...Object.entries(filter).map(([name, text]) => badge(`${name}: ${text}`, "clip")),
+      !Object.keys(filter).length && badge("No filter: every open letter", "warn"),
+      hint(onlyOperated()),
     ),
     h("ul", { class: "tally" }, ...lines, rest > 0 && h("li", {}, h("strong", {}, count(rest)), "others")),
   ];

@@ -19,7 +19,7 @@ import { message } from "./words.js";
  * @property {() => boolean} [isEdited] Whether closing would lose work.
  */
 
-/** @type {Set<{leave: () => void, isEdited: () => boolean}>} */
+/** @type {Set<{leave: () => void, close: () => void, isEdited: () => boolean}>} */
 const dialogs = new Set();
 let [running, changed] = [0, () => {}];
 
@@ -31,6 +31,13 @@ export function onChange(listener) {
 /** Closes the dialogs, but for one with an edit in it, which asks. */
 export function leaveDialogs() {
   for (const { leave } of dialogs) leave();
+}
+
+/** Closes them all, because they may show what the caller is no longer allowed to see. */
+export function closeDialogs() {
+  const text = "A dialog was closed, because your rights have changed.";
+  if (dialogs.size) tell("rights", { text, tone: "warn" });
+  for (const { close } of dialogs) close();
 }
 
 addEventListener("beforeunload", (event) => {
@@ -172,7 +179,7 @@ export function ask(title, about, asked) {
     event.stopPropagation();
   };
   dialog.addEventListener("click", onClick, { capture: true });
-  const handle = { leave, isEdited };
+  const handle = { leave, close, isEdited };
   dialogs.add(handle);
   addEventListener("keydown", onKey);
   offerAsUsual();

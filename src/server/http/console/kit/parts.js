@@ -10,7 +10,7 @@ import { age, NONE, stamp } from "./words.js";
 /** @type {(text: string, tone?: string) => Element} */
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
 
-/** @type {(text: string, onclick: () => unknown, attributes?: Attributes) => HTMLButtonElement} */
+/** @type {(text: string, onclick: (event: MouseEvent) => unknown, attributes?: Attributes) => HTMLButtonElement} */
 export const button = (text, onclick, attributes) =>
   h("button", { type: "button", onclick, "data-key": text, ...attributes }, text);
 

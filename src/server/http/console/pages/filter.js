@@ -4,6 +4,7 @@ import { discardMatching, redriveMatching } from "../actions/resolve.js";
 import { address, go } from "../kit/address.js";
 import { h } from "../kit/dom.js";
 import { choice, field, submitted } from "../kit/forms.js";
+import { tell } from "../kit/outcomes.js";
 import { badge, button, heading, link } from "../kit/parts.js";
 import { mayAct } from "../server/overview.js";
 import { session } from "../server/session.js";
@@ -47,14 +48,22 @@ export function filterParts(view, query, total) {
   /** @type {(text: string, path: string) => Element} */
   const tab = (text, path) => link(text, address(path, query), { "aria-current": path === view && "page" });
   const actions = [
-    button("Discard matching…", () => discardMatching(filter), {
-      class: "danger",
-      disabled: !total || !isOpen,
-    }),
-    button("Redrive matching…", () => redriveMatching(filter), {
-      class: "primary",
-      disabled: !total || !(isOpen || state === "discarded"),
-    }),
+    button(
+      "Discard matching…",
+      onceSearched(() => discardMatching(filter)),
+      {
+        class: "danger",
+        disabled: !total || !isOpen,
+      },
+    ),
+    button(
+      "Redrive matching…",
+      onceSearched(() => redriveMatching(filter)),
+      {
+        class: "primary",
+        disabled: !total || !(isOpen || state === "discarded"),
+      },
+    ),
   ];
   return [
     heading(
@@ -72,6 +81,18 @@ export function filterParts(view, query, total) {
 }
 
 /**
+ * What is typed and not yet searched for is no part of the filter, so an action would take too much.
+ * @type {(action: () => unknown) => () => unknown}
+ */
+const onceSearched = (action) => () => {
+  const form = /** @type {HTMLFormElement} */ (document.querySelector("form.filter"));
+  const isSearched = [...form.querySelectorAll("input")].every((it) => it.value === it.defaultValue);
+  const text = "What you had typed is now searched for. Check the letters, and press the button again.";
+  tell("filter", isSearched ? null : { text, tone: "warn" });
+  return isSearched ? action() : form.requestSubmit();
+};
+
+/**
  * Typing changes nothing until the form is sent, so a click that leaves a field lands where it was aimed.
  * @type {(view: string, query: Query) => Element}
  */
@@ -80,9 +101,10 @@ function form(view, query) {
   const seesReasons = !me?.mask.length || me.operator_of.length > 0;
   const fields = MAIN.concat(MORE).filter((name) => seesReasons || name !== "reason");
   const others = Object.fromEntries(Object.entries(query).filter(([name]) => !fields.includes(name)));
-  const onsubmit = submitted(({ state, ...typed }) =>
-    go(address(view, { ...others, ...typed, state: state === "open" ? null : state })),
-  );
+  const onsubmit = submitted(({ state, ...typed }) => {
+    const trimmed = Object.fromEntries(Object.entries(typed).map(([name, text]) => [name, text.trim()]));
+    go(address(view, { ...others, ...trimmed, state: state === "open" ? null : state }));
+  });
   /** @type {(label: string, name: string, more?: Record<string, string>) => Element} */
   const text = (label, name, more) => field(label, name, { value: query[name], ...more });
   /** @type {(values: string[]) => [string, string][]} */

@@ -42,7 +42,8 @@ export function letterPage(id) {
 
   /** @param {Letter} letter */
   function actions(letter) {
-    if (!letter.operator || !["open", "in_doubt", "discarded"].includes(letter.state)) return [];
+    if (!letter.operator) return [hint(`You only view ${letter.origin ?? "letters without an origin"}.`)];
+    if (!["open", "in_doubt", "discarded"].includes(letter.state)) return [];
     return [
       letter.state !== "discarded" && button("Discard…", () => discard(letter), { class: "danger" }),
       button("Repair…", unmasked(letter, "A repair starts from the real value.", repair)),
@@ -60,7 +61,7 @@ export function letterPage(id) {
     };
     const aside = [
       formBadge(letter.shown),
-      letter.masked && badge("masked", "accent"),
+      letter.masked && letter.shown.form !== "masked" && badge("masked", "accent"),
       letter.masked && letter.operator && button("Reveal…", unmasked(letter, "")),
       revealed && !letter.masked && button("Mask again", mask),
       mayRead &&

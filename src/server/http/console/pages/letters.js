@@ -5,7 +5,7 @@ import { h } from "../kit/dom.js";
 import { ago, button, cell, empty, failure, hint, link, linkRow, liveCard, table } from "../kit/parts.js";
 import { counted } from "../kit/words.js";
 import * as api from "../server/api.js";
-import { polled } from "../server/session.js";
+import { onlyOwn, polled } from "../server/session.js";
 import { filterParts, stateBadge, toFilter } from "./filter.js";
 
 /** @import { Feed } from "../kit/feed.js" */
@@ -44,7 +44,7 @@ export function lettersPage({ before, ...query }) {
       liveCard(feed, { title: "Letters", aside }, ({ letters, next }) => [
         table("letters", COLUMNS, letters.map(row)),
         !letters.length &&
-          empty(starts.length ? "No letter is left on this page." : "No dead letter matches."),
+          empty(starts.length ? "No letter is left on this page." : `No dead letter matches.${onlyOwn()}`),
         h(
           "footer",
           {},

@@ -5,7 +5,7 @@ import { h } from "../kit/dom.js";
 import { ago, cell, empty, failure, hint, liveCard, numberCell, table } from "../kit/parts.js";
 import { count, counted } from "../kit/words.js";
 import * as api from "../server/api.js";
-import { polled } from "../server/session.js";
+import { onlyOwn, polled } from "../server/session.js";
 import { filterParts, toFilter } from "./filter.js";
 
 const COLUMNS = ["Kind of failure", " Letters", " Share", "Origins", "Causes", "First", "Last"];
@@ -42,7 +42,7 @@ export function reasonsPage(query) {
           COLUMNS,
           exceptions.slice(0, MAX_ROWS).map((reason) => row(reason, total)),
         ),
-        !total && empty("No dead letter matches."),
+        !total && empty(`No dead letter matches.${onlyOwn()}`),
         exceptions.length > MAX_ROWS &&
           h("footer", {}, hint(`These are the first ${MAX_ROWS}. Narrow the filter to see the others.`)),
       ]),

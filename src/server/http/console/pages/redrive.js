@@ -5,7 +5,7 @@ import { address } from "../kit/address.js";
 import { h } from "../kit/dom.js";
 import { Feed } from "../kit/feed.js";
 import { ago, button, heading, hint, link, liveCard, notice, terms, who } from "../kit/parts.js";
-import { age, count, counted, duration, NONE, sentence, stamp } from "../kit/words.js";
+import { age, count, counted, duration, sentence, stamp } from "../kit/words.js";
 import * as api from "../server/api.js";
 import { overview } from "../server/overview.js";
 import { polled } from "../server/session.js";
@@ -33,7 +33,10 @@ export function redrivePage(id) {
     const mayChange = job?.operator && job.state !== "finished";
     // Both are always there, so that a second click on one does not land on the other.
     const actions = mayChange && [
-      button("Stop", () => stop(job), { class: "danger", disabled: job.state === "stopped" }),
+      button("Stop", (/** @type {MouseEvent} */ event) => event.detail > 1 || stop(job), {
+        class: "danger",
+        disabled: job.state === "stopped",
+      }),
       button("Resume…", () => resume(job), { class: "primary", disabled: job.state !== "stopped" }),
     ];
     const again = button("Count again", () => counts.refresh(), { class: "link" });
@@ -105,14 +108,15 @@ function outcomes({ id, state, sent, retrying, died_again }, read) {
   const figures = terms([
     ["Retrying", retrying === null ? "not known" : count(retrying)],
     ["Died again", h("span", { class: died_again > 0 && "alarm" }, count(died_again))],
-    ["Not seen again", isAtRest ? count(Math.max(0, sent - retrying - died_again)) : NONE],
+    ["Not seen again", isAtRest && count(Math.max(0, sent - retrying - died_again))],
   ]);
   const after = { after_redrive: id, state: "all" };
   return [
     h("dl", { class: "figures" }, ...figures),
     hint(
       `Of ${counted(sent, "letter")} sent, counted ${age(Date.now() - read)}. `,
-      "Those not seen again were delivered. Only the application knows whether they succeeded, and any may yet fail.",
+      isAtRest &&
+        "Those not seen again were delivered. Only the application knows whether they succeeded, and any may yet fail.",
     ),
     died_again > 0 &&
       h(

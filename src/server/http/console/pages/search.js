@@ -7,7 +7,7 @@ import { choice, submitted } from "../kit/forms.js";
 import { button, card, empty, failure, heading, hint, link, notice } from "../kit/parts.js";
 import { age, counted, sentence, stamp } from "../kit/words.js";
 import * as api from "../server/api.js";
-import { session } from "../server/session.js";
+import { onlyOwn, session } from "../server/session.js";
 import { formBadge, value } from "./record.js";
 import { timeline, whereNow } from "./timeline.js";
 
@@ -130,6 +130,8 @@ function namesake({ id, origin, exception }, isShown) {
 /** @param {Trace} trace */
 const nothing = ({ gaps, now }) => {
   if (now.length) return "Nothing happened to it in this time.";
+  if (onlyOwn())
+    return `No such record was found${gaps.length ? ", but the search was not complete" : ""}.${onlyOwn()}`;
   if (gaps.length) return "No such record was found, but the search was not complete.";
   return "No such record failed, was scheduled or had a timer. One that succeeds at its first try never comes to the router.";
 };

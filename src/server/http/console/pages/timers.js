@@ -10,6 +10,7 @@ import { badge, button, cell, empty, heading, hint, link, liveCard, table } from
 import { age, count, dueIn, duration, stamp } from "../kit/words.js";
 import * as api from "../server/api.js";
 import { mayAct, overview } from "../server/overview.js";
+import { onlyOwn } from "../server/session.js";
 
 const LIMIT = 100;
 /** Each reading takes the router through the whole topic of the timers' state. */
@@ -37,7 +38,7 @@ export function timersPage({ origin, id }) {
       const behind = overview.value?.timers?.behind_ms ?? 0;
       return [
         table("timers", ["Id", "Origin", "Due", "At", ""], timers.map(row)),
-        !timers.length && empty(origin || id ? "No live timer matches." : "No timer is live."),
+        !timers.length && empty(origin || id ? "No live timer matches." : "No timer is live.", onlyOwn()),
         h(
           "footer",
           {},

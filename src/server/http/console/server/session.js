@@ -14,6 +14,12 @@ export const session = new Feed(async () => {
 /** Changes when what the caller may see or do changes. */
 export const identity = () => (session.value ? JSON.stringify({ ...session.value, now: null }) : "");
 
+/** To follow "nothing was found", for a caller who has only some origins. */
+export function onlyOwn() {
+  const me = session.value;
+  return me && !me.sees_all ? ` You see only ${[...me.operator_of, ...me.viewer_of].join(", ")}.` : "";
+}
+
 /**
  * A feed that is read again and again.
  * @type {<T>(every: number, load: (last: T | undefined) => Promise<T>) => Feed<T>}

@@ -47,7 +47,8 @@
  */
 
 /**
- * @typedef {{count: number, bounds: object, entry: string, exceptions: Reason[], warnings: string[]}} Preview
+ * @typedef {{count: number, bounds: object, entry: string, exceptions: Reason[], warnings: string[],
+ *   keep_resolved_ms: number}} Preview
  * @typedef {{id: number, problem: string}} Problem
  * @typedef {{done: number, skipped?: number, finished?: boolean}} Progress
  * @typedef {Note & {id: number, state: string, started: string, rate: number, total: number, sent: number,

@@ -48,7 +48,7 @@ impl Archive {
     pub fn job(&mut self, id: i64) -> anyhow::Result<Job> {
         let (_, job) = self.db.job(id)?;
         let is_within = self.view.rights.sees_each(job.origins.as_deref());
-        ensure!(is_within, NotAllowed(format!("your role does not allow this for redrive {id}")));
+        ensure!(is_within, NotAllowed(format!("your role and origins do not allow this for redrive {id}")));
         Ok(job)
     }
 
