@@ -30,7 +30,7 @@ function editable({ record: { value }, shown }) {
 export function repairEditor(letter) {
   const { origin, shown, record } = unmasked(letter);
   const source = editable(letter);
-  const area = h("textarea", { rows: 12, spellcheck: "false" });
+  const area = h("textarea", { rows: 9, spellcheck: "false" });
   const areaField = h("label", {}, source?.name === "value_json" ? "Value, as JSON" : "Value", area);
   const file = h("input", { type: "file" });
   const to = h("input", { list: "operated-origins", autocomplete: "off", value: origin });
@@ -49,7 +49,7 @@ export function repairEditor(letter) {
     ];
     if (source && shown.form === "json" && !file.value && !isJson(area.value)) {
       const text = "This is no longer valid JSON. Send it all the same";
-      return fill(advice, h("strong", { class: "alarm" }, checkbox(text, "broken", { required: true })));
+      return fill(advice, checkbox(text, "broken", { required: true }));
     }
     fill(advice, file.value ? "The file is sent exactly as it is." : lines.filter(Boolean).join(" "));
   };
