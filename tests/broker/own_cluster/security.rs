@@ -319,8 +319,8 @@ fn each_command_works_with_exactly_the_acls_that_check_lists() {
         // The console needs no more than `run` has.
         for path in ["overview", "timers", "mistakes", "trace?q=waits", "redrives?retrying=true"] {
             let (status, text) = router.get(&format!("/api/{path}"));
-            let gaps = serde_json::from_str::<serde_json::Value>(&text).unwrap()["gaps"][0].take();
-            assert!(status == 200 && gaps.is_null(), "{path}: {text}");
+            let answer: serde_json::Value = serde_json::from_str(&text).unwrap();
+            assert!(status == 200 && answer["gaps"][0].is_null(), "{path}: {text}");
         }
         assert_eq!(
             deployment.cli(&["timers", "cancel", "--origin", &deployment.origin, "t", "--yes"]).code,
