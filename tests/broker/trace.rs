@@ -93,7 +93,8 @@ fn a_record_is_followed_through_its_retries_its_death_its_redrive_and_a_pause() 
 fn a_timer_is_shown_as_armed_replaced_cancelled_or_fired() {
     const HOUR: i64 = 3_600_000;
     let deployment = Deployment::new("500ms 1h").with_timers("");
-    let router = deployment.start();
+    deployment.configure("max_timers = 3");
+    let _router = deployment.start();
     deployment.set_timers([
         deployment.timer("live", "a", 2 * HOUR),
         deployment.timer("cancelled", "b", 2 * HOUR),
@@ -116,9 +117,7 @@ fn a_timer_is_shown_as_armed_replaced_cancelled_or_fired() {
     let states = |key| column(&deployment.json(&["find", key])["waiting"], "state").join(" ");
     assert_eq!(["a", "b", "c"].map(states), ["timer", "cancelled", "replaced"]);
 
-    deployment.configure("max_timers = 1");
-    router.await_log("max_timers: 10000 -> 1");
-    deployment.set_timers([deployment.timer("refused", "d", HOUR)]);
+    deployment.set_timers(["second", "third", "refused"].map(|id| deployment.timer(id, "d", HOUR)));
     deployment.await_story(&["refused"], "refused died | died");
 }
 
