@@ -19,7 +19,6 @@ pub struct View {
 pub struct NotAllowed(pub String);
 
 /// What a search or a filter looks for, as far as it could be hidden.
-#[derive(Default)]
 pub struct Sought<'a> {
     pub key: Option<&'a str>,
     pub business_id: Option<&'a str>,

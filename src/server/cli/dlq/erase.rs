@@ -11,7 +11,7 @@ use super::progress::{Watcher, merged, tally};
 use super::select::OpenArchive;
 use crate::protocol::time::whole_units;
 use crate::server::cli::output::{self, Outcome};
-use crate::server::engine::config::topics::RETENTION_MS;
+use crate::server::engine::config::topics::{CLEANUP_POLICY, RETENTION_MS};
 use crate::server::engine::redrive_job::Wish;
 use crate::server::ops::dead_letters::{Action, Progress};
 use crate::server::ops::load::ConfigFile;
@@ -87,7 +87,7 @@ fn kafka_copies(open: &mut OpenArchive, preview: &Preview) -> anyhow::Result<Vec
         open.archive.topics(&preview.filter)?.into_iter().chain(open.config.tier_topics()).chain(waiting);
     let copy = |topic| {
         let state = known(&topic);
-        let is_only_compacted = state.is_some_and(|it| it.setting("cleanup.policy") == Some("compact"));
+        let is_only_compacted = state.is_some_and(|it| it.setting(CLEANUP_POLICY) == Some("compact"));
         KafkaCopy {
             retention_ms: if is_only_compacted {
                 Some(-1)

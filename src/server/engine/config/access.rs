@@ -17,7 +17,7 @@ const MAX_ENTRIES: usize = 1000;
 /// A directory's names for its groups can be long.
 const MAX_GROUP_NAME: usize = 255;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Access {
     /// An operator of everything, who has no name.
     pub token: Option<Secret>,

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::Patterns;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     /// Changes nothing, and never sees what is masked.
@@ -22,7 +22,7 @@ pub struct Grant {
 }
 
 /// Grants add up: for each origin, the highest role counts.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Rights(pub Vec<Grant>);
 
 impl Rights {

@@ -166,7 +166,6 @@ impl Call {
 }
 
 /// Tells a stream's reader how far the work is.
-#[derive(Clone)]
 pub struct Reporter(mpsc::Sender<Result<String, Infallible>>);
 
 impl Reporter {

@@ -1,14 +1,14 @@
 //! Erasing letters. What stays is each one's place in Kafka, its origin, and who did what and when.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::{Context, ensure};
 use sea_query::{ExprTrait, Query};
 use sqlx::Row;
 
 use super::connection::Dialect;
-use super::db::{BATCH, Db, col, select, text};
-use super::letter::{ERASED, Event, Reveal, SENDING, State};
+use super::db::{BATCH, Db, col, select};
+use super::letter::{ERASED, Event, SENDING, State};
 use super::selection::Status;
 use super::{Action, Archive, Filter, Order};
 use crate::kafka::clock;
@@ -76,9 +76,8 @@ impl Archive {
 
     /// The topics that have the filter's letters.
     pub fn topics(&mut self, filter: &Filter) -> anyhow::Result<BTreeSet<String>> {
-        let (mut query, conditions) =
-            (select("dead_letters", ["topic"]), self.conditions(&filter.selected())?);
-        self.db.rows(query.distinct().cond_where(conditions))?.iter().map(|row| text(row, 0)).collect()
+        let conditions = self.conditions(&filter.selected())?;
+        self.distinct("topic", conditions).map(BTreeSet::from_iter)
     }
 
     /// Rewrites an SQLite file, which otherwise keeps deleted bytes in its free space and its log.
@@ -105,7 +104,7 @@ impl Db {
         if ids.is_empty() {
             return Ok(());
         }
-        let (mut histories, reveals) = (self.histories(ids)?, self.reveals(ids)?);
+        let (mut histories, mut reveals) = (self.histories(ids)?, self.reveals(ids)?);
         let redrives = BTreeSet::from_iter(histories.values().flatten().filter_map(|event| event.redrive));
         self.erase_in_jobs(ids, &redrives)?;
         for event in histories.values_mut().flatten() {
@@ -120,8 +119,9 @@ impl Db {
             .iter()
             .flat_map(|(&id, all)| all.iter().enumerate().map(move |(step, it)| (id, step, it)));
         self.add_events(&Vec::from_iter(steps))?;
-        let reveals = without_reasons(reveals);
-        self.add_reveals(&Vec::from_iter(reveals.iter().map(|(id, reveal)| (*id, reveal))))?;
+        reveals.values_mut().flatten().for_each(|reveal| reveal.note.reason.clear());
+        let reveals = reveals.iter().flat_map(|(&id, all)| all.iter().map(move |it| (id, it)));
+        self.add_reveals(&Vec::from_iter(reveals))?;
 
         let empty = Record::new(None, None, 0);
         self.rows(Query::update().table("records").value("record", empty.as_bytes()).and_where(these()))?;
@@ -133,11 +133,4 @@ impl Db {
         self.rows(update.and_where(these()))?;
         self.set_state(these(), State::Erased as i64, Time(0))
     }
-}
-
-fn without_reasons(reveals: BTreeMap<i64, Vec<Reveal>>) -> Vec<(i64, Reveal)> {
-    let mut all =
-        Vec::from_iter(reveals.into_iter().flat_map(|(id, all)| all.into_iter().map(move |it| (id, it))));
-    all.iter_mut().for_each(|(_, reveal)| reveal.note.reason.clear());
-    all
 }

@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Summary;
 use super::record_json::RecordJson;
+use super::{Summary, preview};
 use crate::protocol::audit_note::AuditNote;
 use crate::protocol::record::Record;
 use crate::protocol::time::Time;
 use crate::server::ops::mask::Mask;
 use crate::server::ops::schemas::Schemas;
+use crate::server::ops::view::origin_of;
 
 /// In place of an erased letter's exception.
 pub(super) const ERASED: &str = "(erased)";
@@ -163,6 +164,7 @@ impl DeadLetter {
 
     /// Whose it is. It is empty for one that does not say.
     pub fn origin(&self) -> String {
-        self.summary(Mask::NONE, &Schemas::new(None)).origin.unwrap_or_default()
+        let of_record = || preview(origin_of(&self.record).as_bytes());
+        self.erased.as_ref().map_or_else(of_record, |erased| erased.origin.clone())
     }
 }

@@ -97,15 +97,19 @@ impl Archive {
         if view.rights.sees_all() {
             return Ok(None);
         }
-        let mut origins = self.origins(Condition::all())?;
+        let mut origins = self.distinct("origin", Condition::all())?;
         origins.retain(|origin| view.rights.sees(origin));
         ensure!(origins.len() <= MAX_LISTED, "your origins are more than {MAX_LISTED}, which is the limit");
         Ok(Some(col("origin").is_in(origins)))
     }
 
-    /// Of the letters that meet the conditions, whatever the view.
-    pub(super) fn origins(&mut self, conditions: Condition) -> anyhow::Result<Vec<String>> {
-        let rows = self.db.rows(select("dead_letters", ["origin"]).distinct().cond_where(conditions))?;
+    /// The values of a column among the letters that meet the conditions, whatever the view.
+    pub(super) fn distinct(
+        &mut self,
+        column: &'static str,
+        conditions: Condition,
+    ) -> anyhow::Result<Vec<String>> {
+        let rows = self.db.rows(select("dead_letters", [column]).distinct().cond_where(conditions))?;
         rows.iter().map(|row| text(row, 0)).collect()
     }
 

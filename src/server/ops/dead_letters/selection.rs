@@ -50,7 +50,9 @@ impl Archive {
             let Filter { id, ids, origin, .. } = filter.clone();
             let named = self.conditions(&Filter { id, ids, origin, ..Filter::default().or_all() })?;
             let is_foreign = !named.is_empty()
-                && !self.origins(Condition::all().add(is_selected(selection)).add(named.not()))?.is_empty();
+                && !self
+                    .distinct("origin", Condition::all().add(is_selected(selection)).add(named.not()))?
+                    .is_empty();
             ensure!(!is_foreign, "that preview has letters that the filter's ids or origin do not match");
             return Ok(selection);
         }
@@ -95,7 +97,7 @@ impl Archive {
         }
         let ids = Vec::from_iter(filter.ids.iter().copied().chain(filter.id).take(BATCH));
         let named = Condition::any().add(col("id").is_in(ids)).add_option(filter.preview.map(is_selected));
-        for origin in self.origins(named)? {
+        for origin in self.distinct("origin", named)? {
             self.view.require(&origin, "those dead letters")?;
         }
         Ok(filter.origin.iter().try_for_each(|origin| self.view.require(origin.trim(), origin))?)

@@ -93,15 +93,12 @@ impl<'a> Mask<'a> {
 
     /// This and the next two give `None` for what is shown as it is.
     pub fn header(self, name: &[u8], value: &[u8]) -> Option<Vec<u8>> {
-        let own = Name::of(name);
-        let tells_of_failure =
-            || own.is_some_and(|it| FAILURE_TEXTS.contains(&it)) || foreign::may_quote_payload(name);
-        // A framework's headers become those two when they are read.
-        let is_masked_as_own =
-            || foreign::may_quote_payload(name) && FAILURE_TEXTS.iter().any(|it| self.names.has(it.as_str()));
+        // A framework's headers become the router's own when they are read.
+        let hides_frameworks =
+            || self.is_strict || FAILURE_TEXTS.iter().any(|it| self.names.has(it.as_str()));
         if self.names.has(&String::from_utf8_lossy(name))
-            || is_masked_as_own()
-            || self.is_strict && tells_of_failure()
+            || self.is_strict && Name::of(name).is_some_and(|it| FAILURE_TEXTS.contains(&it))
+            || foreign::may_quote_payload(name) && hides_frameworks()
         {
             return Some(MASK.into());
         }

@@ -100,11 +100,6 @@ impl Archive {
             Ok(result)
         })
     }
-
-    /// `None` once it has finished.
-    pub(super) fn options(&mut self, id: i64) -> anyhow::Result<Option<Options>> {
-        self.db.options(id)
-    }
 }
 
 impl LockedJob<'_> {
@@ -152,7 +147,8 @@ impl Db {
         Ok(())
     }
 
-    fn options(&mut self, id: i64) -> anyhow::Result<Option<Options>> {
+    /// `None` once the job has finished.
+    pub(super) fn options(&mut self, id: i64) -> anyhow::Result<Option<Options>> {
         let row = self.rows(select("retry_selections", ["options"]).and_where(col("redrive").eq(id)))?.pop();
         let json = row.map(|row| row.try_get::<Vec<u8>, _>(0)).transpose()?.filter(|json| !json.is_empty());
         Ok(json.map(|json| serde_json::from_slice(&json)).transpose()?)

@@ -74,7 +74,7 @@ impl Redrive {
         let (state, selection) = (self.filter.state_for(Action::Redrive)?, archive.select(&mut self.filter)?);
         let is_repair = self.options.is_repair();
         let RedriveOptions { drop_expiry, to, value } = self.options;
-        let mut origins = archive.origins(Condition::all().add(is_selected(selection)))?;
+        let mut origins = archive.distinct("origin", Condition::all().add(is_selected(selection)))?;
         origins.extend(to.clone());
         let options = Options { state, drop_expiry, to, value: value.map(Bytes) };
         archive.db.exclusively(|db| {

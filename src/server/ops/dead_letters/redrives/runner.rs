@@ -65,7 +65,7 @@ impl<'a> Runner<'a> {
         archive: &mut Archive,
         mut wish: impl FnMut(&Job) -> Wish,
     ) -> anyhow::Result<Job> {
-        let Some(options) = archive.options(id)? else { return archive.job(id) };
+        let Some(options) = archive.db.options(id)? else { return archive.job(id) };
         let (mut job, state, options) = (archive.job(id)?, options.state, options.for_routing());
         loop {
             let (wish, refusal) = (wish(&job), self.ownership.refreshed().err());
