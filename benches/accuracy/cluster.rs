@@ -11,6 +11,10 @@ use crate::workloads::Workload;
 /// What has not arrived this long after the last arrival, or its due time, is lost.
 const WAIT_LIMIT: Duration = Duration::from_secs(30);
 
+/// With its optimising compiler, unlike the tests' broker. On two cores G1 stops the broker for more than a
+/// hundredth of the time, which would make every subject's p99 the collector's.
+pub const BROKER_JVM: &str = "-Xms2g -Xmx2g -XX:+UseZGC -XX:+AlwaysPreTouch";
+
 pub struct BenchCluster {
     pub kafka: Kafka,
     pub brokers: String,
@@ -28,14 +32,11 @@ pub struct Topics<'a> {
 }
 
 impl BenchCluster {
-    pub fn new(args: &Args) -> BenchCluster {
-        // With its optimising compiler, unlike the tests' broker. On two cores G1 stops the broker for
-        // more than a hundredth of the time, which would make every subject's p99 the collector's.
-        let jvm = [("KAFKA_JVM", "-Xms2g -Xmx2g -XX:+UseZGC -XX:+AlwaysPreTouch")];
-        let started = args
-            .brokers
-            .is_none()
-            .then(|| Cluster::up(19_500, 1, "file.delete.delay.ms=0\nlog.segment.delete.delay.ms=0", &jvm));
+    /// Unless the arguments name a cluster, it starts so many brokers.
+    pub fn new(args: &Args, brokers: usize) -> BenchCluster {
+        let properties = "file.delete.delay.ms=0\nlog.segment.delete.delay.ms=0";
+        let start = || Cluster::up(19_500, brokers, properties, &[("KAFKA_JVM", BROKER_JVM)]);
+        let started = args.brokers.is_none().then(start);
         let brokers = started
             .as_ref()
             .map(|cluster| cluster.brokers.clone())

@@ -1,13 +1,15 @@
-//! Delay accuracy under load, beside a floor, a plain loop, Spring Kafka and Parallel Consumer.
+//! Delay accuracy under load, beside a floor, a plain loop, Spring Kafka, RocketMQ and Parallel Consumer.
 //! `cargo bench -- --help` lists the options, and docs/performance.md gives the method.
 
 mod archive;
 mod cluster;
 mod consumers;
+mod flood;
 mod held;
 mod plain;
 mod plot;
 mod report;
+mod rocketmq;
 mod router;
 mod sample;
 mod spring;
@@ -23,6 +25,7 @@ use clap::Parser;
 
 use cluster::BenchCluster;
 use report::Row;
+use sample::Sample;
 use workloads::{Shape, Subject, Workload};
 
 #[derive(Parser)]
@@ -89,6 +92,8 @@ fn main() -> anyhow::Result<ExitCode> {
         args.only.is_empty() || args.only.iter().any(|part| workload.name().contains(part))
     });
     chosen.retain(|workload| !args.skip.iter().any(|part| workload.name().contains(part)));
+    // On a cluster of the user's, these would only repeat the others.
+    chosen.retain(|workload| workload.brokers == 1 || args.brokers.is_none());
     anyhow::ensure!(!chosen.is_empty(), "no workload has such a name; --list shows them");
     if args.list {
         chosen.iter().for_each(|workload| println!("{}", workload.name()));
@@ -96,46 +101,27 @@ fn main() -> anyhow::Result<ExitCode> {
     }
     std::fs::create_dir_all(&args.output)?;
 
-    let cluster = BenchCluster::new(&args);
+    let (started, total, mut rows) = (Instant::now(), chosen.len(), Vec::new());
     let repeats = args.repeats.unwrap_or(if args.quick || args.smoke { 1 } else { 3 });
-    let started = Instant::now();
-    if args.brokers.is_none() && !args.smoke {
-        eprintln!("warming the broker up");
-        router::run(&cluster, &workloads::warm_up(args.quick));
-    }
-    let (mut rows, mut peer) = (Vec::new(), None);
-    let total = chosen.len();
-    for (mut workload, number) in chosen.into_iter().zip(1..) {
-        if workload.shape == Shape::Fastest {
-            workload = fastest(&cluster, workload);
+    for workloads in chosen.chunk_by(|one, next| one.brokers == next.brokers) {
+        let cluster = BenchCluster::new(&args, workloads[0].brokers);
+        if args.brokers.is_none() && !args.smoke {
+            eprintln!("warming the cluster up");
+            router::run(&cluster, &workloads::warm_up(Subject::Router, args.quick));
         }
-        let samples = (1..=if workload.once { 1 } else { repeats }).map(|repeat| {
-            eprint!(
-                "[{number}/{total}, {:4} s] {} #{repeat} ... ",
-                started.elapsed().as_secs(),
-                workload.name()
-            );
-            let sample = match workload.subject {
-                Subject::Router => router::run(&cluster, &workload),
-                Subject::Floor => plain::floor(&cluster, &workload),
-                Subject::PlainLoop => plain::drain(&cluster, &workload, &args),
-                Subject::BareConsumer | Subject::LibraryConsumer => {
-                    consumers::drain(&cluster, &workload, &args)
-                }
-                Subject::Subscription | Subject::ParallelConsumer => {
-                    subscriptions::run(&cluster, &workload, &args)
-                }
-                Subject::Spring { tuned } => {
-                    // One warm JVM serves all the runs of its kind, which come last.
-                    peer.take_if(|peer: &mut spring::Peer<'_>| peer.tuned != tuned);
-                    peer.get_or_insert_with(|| spring::Peer::start(&cluster, tuned, &args)).run(&workload)
-                }
-            };
-            eprintln!("{sample}");
-            sample
-        });
-        rows.push(Row::new(&workload, samples.collect()));
-        report::write(&rows, &cluster, &args.output.join("results.json"))?;
+        let mut runner = Runner { cluster: &cluster, args: &args, spring: None, rocketmq: None };
+        for workload in workloads.iter().cloned() {
+            let workload = if workload.shape == Shape::Fastest { fastest(&cluster, workload) } else { workload };
+            let samples = (1..=if workload.once { 1 } else { repeats }).map(|repeat| {
+                let (number, seconds) = (rows.len() + 1, started.elapsed().as_secs());
+                eprint!("[{number}/{total}, {seconds:4} s] {} #{repeat} ... ", workload.name());
+                let sample = runner.run(&workload);
+                eprintln!("{sample}");
+                sample
+            });
+            rows.push(Row::new(&workload, samples.collect()));
+            report::write(&rows, &cluster, &args.output.join("results.json"))?;
+        }
     }
     report::print(&rows);
     plot::draw(&rows, &args.output.join("lateness.svg"))?;
@@ -143,6 +129,38 @@ fn main() -> anyhow::Result<ExitCode> {
     let failed = rows.iter().filter(|row| row.broke_a_promise()).count();
     println!("benchmark: {} passed, {failed} failed", rows.len() - failed);
     Ok(ExitCode::from(u8::from(failed > 0)))
+}
+
+/// One warm JVM serves all the runs of its kind, and is ended before any other.
+struct Runner<'a> {
+    cluster: &'a BenchCluster,
+    args: &'a Args,
+    spring: Option<spring::Peer<'a>>,
+    rocketmq: Option<rocketmq::Peer>,
+}
+
+impl Runner<'_> {
+    fn run(&mut self, workload: &Workload) -> Sample {
+        let (cluster, args, subject) = (self.cluster, self.args, workload.subject);
+        self.spring.take_if(|peer| subject != Subject::Spring { tuned: peer.tuned });
+        self.rocketmq.take_if(
+            |peer| !matches!(subject, Subject::RocketMq { precision_ms, .. } if precision_ms == peer.precision_ms),
+        );
+        match subject {
+            Subject::Router => router::run(cluster, workload),
+            Subject::Floor => plain::floor(cluster, workload),
+            Subject::PlainLoop => plain::drain(cluster, workload, args),
+            Subject::BareConsumer | Subject::LibraryConsumer => consumers::drain(cluster, workload, args),
+            Subject::Subscription | Subject::ParallelConsumer => subscriptions::run(cluster, workload, args),
+            Subject::Spring { tuned } => {
+                self.spring.get_or_insert_with(|| spring::Peer::start(cluster, tuned, args)).run(workload)
+            }
+            Subject::RocketMq { precision_ms, .. } => {
+                let start = || rocketmq::Peer::start(workload, precision_ms, args);
+                self.rocketmq.get_or_insert_with(start).run(workload)
+            }
+        }
+    }
 }
 
 /// Raises the rate until the router, or the load itself, no longer keeps up.

@@ -9,16 +9,19 @@ use crate::sample::NINES;
 
 const RATES: [u32; 3] = [100, 1000, 10_000];
 /// A subject, what follows the rate in its workload's name, its legend, and its colour.
-const LINES: [(&str, &str, &str, RGBColor); 5] = [
+const LINES: [(&str, &str, &str, RGBColor); 8] = [
+    ("rocketmq-timers", "", "RocketMQ, timers", RGBColor(204, 121, 167)),
+    ("rocketmq-fine-timers", "", "RocketMQ, timers at 100 ms", RGBColor(120, 60, 150)),
+    ("rocketmq-levels", "", "RocketMQ, delay levels", RGBColor(0, 158, 115)),
     ("spring", "", "Spring Kafka", RGBColor(213, 94, 0)),
     ("spring-tuned", "", "Spring Kafka, tuned", RGBColor(230, 159, 0)),
     ("router", " exactly-once", "retry-router, exactly-once", RGBColor(86, 180, 233)),
     ("router", "", "retry-router", RGBColor(0, 90, 160)),
-    ("floor", "", "floor: no delay, no router", RGBColor(130, 130, 130)),
+    ("floor", "", "Kafka's floor: no delay, no router", RGBColor(130, 130, 130)),
 ];
 
 pub fn draw(rows: &[Row], path: &Path) -> anyhow::Result<()> {
-    let canvas = SVGBackend::new(path, (1080, 400)).into_drawing_area();
+    let canvas = SVGBackend::new(path, (1080, 425)).into_drawing_area();
     canvas.fill(&WHITE)?;
     let (panels, legend) = canvas.split_vertically(365);
     for (panel, rate) in panels.split_evenly((1, RATES.len())).iter().zip(RATES) {
@@ -47,7 +50,7 @@ pub fn draw(rows: &[Row], path: &Path) -> anyhow::Result<()> {
             }
         }
     }
-    for (entry, (_, _, name, colour)) in legend.split_evenly((1, LINES.len())).iter().zip(LINES) {
+    for (entry, (_, _, name, colour)) in legend.split_evenly((2, LINES.len() / 2)).iter().zip(LINES) {
         entry.draw(&PathElement::new([(14, 16), (38, 16)], colour.stroke_width(3)))?;
         entry.draw(&Text::new(name, (44, 9), ("sans-serif", 16)))?;
     }

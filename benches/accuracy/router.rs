@@ -32,6 +32,7 @@ pub fn run(cluster: &BenchCluster, workload: &Workload) -> Sample {
     match workload.shape {
         Shape::Steady { rate } => run().steady(rate),
         Shape::Burst { count } => run().burst(count),
+        Shape::Flood { count } => run().flood(count),
         Shape::Backlog { count } => run().backlog(count),
         Shape::Waiting { count } => run().waiting(count),
         Shape::Idle => run().idle(),
@@ -62,6 +63,10 @@ impl<'a> Run<'a> {
             levels.iter().map(|level| topics.create(&format!("_{level}"), workload.partitions)).collect();
         topics.create("_dlq", 1);
         topics.create("_pauses", 1);
+        topics.create("_suspects", 1);
+        if workload.breaker {
+            topics.create("_breakers", 1);
+        }
         match workload.shape {
             Shape::LongHold { held_topic: false, .. } => {}
             // A record stays for a quarter of the retention at most, which brings its hour to the table's scale.
@@ -69,10 +74,11 @@ impl<'a> Run<'a> {
             _ => drop(topics.create("_held", 1)),
         }
         let guarantee = if workload.exactly_once { "exactly-once" } else { "at-least-once" };
+        let policy = if workload.breaker { "[[policy]]\norigin = \"*\"\nbreaker = true\n" } else { "" };
         // The defaults, but for librdkafka's statistics, which count the bytes fetched.
         let text = format!(
-            "levels = {levels:?}\norigins = [{origin:?}]\nprefix = {:?}\nguarantee = {guarantee:?}\ntopics.create = false\n\
-             {}statistics.interval.ms = 2000\n",
+            "levels = {levels:?}\norigins = [{origin:?}, \"{origin}-*\"]\nprefix = {:?}\nguarantee = {guarantee:?}\ntopics.create = false\n\
+             {}statistics.interval.ms = 2000\n{policy}",
             topics.prefix,
             cluster.kafka_section()
         );
@@ -129,26 +135,21 @@ impl<'a> Run<'a> {
     }
 
     fn send(&self, id: usize, rng: &mut fastrand::Rng) {
-        let table = self.workload.table;
-        let failure = |count: usize| ("retry_count", count.to_string(), table[count]);
-        let (name, value, delay) = match self.workload.delays {
-            Delays::Mixed => failure(rng.usize(..table.len())),
-            Delays::Level(count) => failure(count),
-            Delays::Arbitrary => {
-                let delay = rng.u64(..=table[table.len() - 1]);
-                ("deliver_after", format!("{delay}ms"), delay)
-            }
-        };
-        self.hand_over(id, Due::AfterMs(delay as i64), name, &value);
+        let (name, value, delay) = self.workload.delay(rng);
+        self.hand_over(id, Due::AfterMs(delay), name, &value);
+    }
+
+    /// So many records, all due at one instant.
+    pub fn schedule(&self, count: usize, due_ms: i64) {
+        (0..count)
+            .for_each(|id| self.hand_over(id, Due::AtUs(due_ms * 1000), "deliver_at", &due_ms.to_string()));
+        self.sender.flush();
+        assert!(now_ms() < due_ms, "the burst took too long to write");
     }
 
     fn hand_over(&self, id: usize, due: Due, name: &str, value: &str) {
-        self.sender.send(
-            &self.tiers[0],
-            id,
-            due,
-            &[("origin_topic", self.origin.as_bytes()), (name, value.as_bytes())],
-        );
+        let headers = [("origin_topic", self.origin.as_bytes()), (name, value.as_bytes())];
+        self.sender.send(&self.tiers[0], id, due, &[&headers, self.workload.headers].concat());
     }
 
     fn steady(&self, rate: u32) -> Sample {
@@ -165,10 +166,7 @@ impl<'a> Run<'a> {
     fn burst(&self, count: usize) -> Sample {
         let (routers, _observer) = (self.start(), self.observe());
         let (cpu, due_ms) = (cpu_seconds(&routers), burst_due_ms(count));
-        (0..count)
-            .for_each(|id| self.hand_over(id, Due::AtUs(due_ms * 1000), "deliver_at", &due_ms.to_string()));
-        self.sender.flush();
-        assert!(now_ms() < due_ms, "the burst took too long to write");
+        self.schedule(count, due_ms);
         let mut sample = self.finish(&routers, cpu, count);
         sample.add_lateness(&self.audit, &(0..i64::MAX));
         sample.add_drain_rate(&self.audit);

@@ -11,7 +11,7 @@ use testkit::{Audit, Due, Process, Sender, now_ms};
 use crate::Args;
 use crate::cluster::{BenchCluster, Topics, await_count, burst_due_ms, write_steadily};
 use crate::sample::{Sample, cpu_seconds};
-use crate::workloads::{Delays, SHORT_TABLE, Shape, Workload};
+use crate::workloads::{SHORT_TABLE, Shape, Workload};
 
 const PARTITIONS: i32 = 6;
 /// Spring's manual says that precision is best with one partition to a consumer, and depends on
@@ -96,11 +96,7 @@ impl<'a> Peer<'a> {
         let (count, due_us) = match workload.shape {
             Shape::Steady { rate } => {
                 let written = write_steadily(workload, rate, |id, _| {
-                    let level = if let Delays::Level(level) = workload.delays {
-                        level
-                    } else {
-                        rng.usize(..SHORT_TABLE.len())
-                    };
+                    let level = workload.level(&mut rng);
                     self.send(&sender, id, level, now_ms() + SHORT_TABLE[level] as i64);
                 });
                 (written.count, written.steady_us)

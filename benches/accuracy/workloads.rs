@@ -4,11 +4,15 @@ use std::time::Duration;
 
 /// Short, so that a run reaches its steady state in seconds. Spring's peer has the same delays.
 pub const SHORT_TABLE: &[u64] = &[1000, 2000, 4000, 5000];
+const GROUP: (&str, &[u8]) = ("origin_group", b"billing");
 const SHIPPED_TABLE: &[u64] = &[5000, 30_000, 120_000, 600_000];
 const EIGHTEEN_TIERS: &[u64] = &[
     1000, 1200, 1400, 1600, 1800, 2000, 2250, 2500, 2750, 3000, 3250, 3500, 3750, 4000, 4250, 4500, 4750,
     5000,
 ];
+/// RocketMQ's default for its timers, and the least that it takes.
+const USUAL_PRECISION_MS: u32 = 1000;
+const FINEST_PRECISION_MS: u32 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
@@ -23,6 +27,20 @@ pub enum Subject {
     Spring {
         tuned: bool,
     },
+    RocketMq {
+        scheduling: Scheduling,
+        /// Of its timers.
+        precision_ms: u32,
+    },
+}
+
+/// How RocketMQ is asked for a delay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheduling {
+    /// Its own floor.
+    None,
+    Levels,
+    Timers,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +53,10 @@ pub enum Shape {
     Fastest,
     /// All due at the same moment.
     Burst {
+        count: usize,
+    },
+    /// The same, beside a quiet origin, whose lateness is measured.
+    Flood {
         count: usize,
     },
     /// All overdue when the subject starts.
@@ -99,6 +121,11 @@ pub struct Workload {
     pub partitions: i32,
     pub exactly_once: bool,
     pub routers: usize,
+    /// With three, every topic has three replicas.
+    pub brokers: usize,
+    pub breaker: bool,
+    /// More headers for every record.
+    pub headers: &'static [(&'static str, &'static [u8])],
     pub calls: Calls,
     /// For how long a steady or idle run is measured.
     pub measured: Duration,
@@ -119,6 +146,9 @@ impl Workload {
             partitions: 6,
             exactly_once: false,
             routers: 1,
+            brokers: 1,
+            breaker: false,
+            headers: &[],
             calls: Calls { concurrency: 16, handler: Duration::ZERO, ordered: false },
             measured: Duration::from_secs(5),
             quick: false,
@@ -147,11 +177,16 @@ impl Workload {
             Subject::ParallelConsumer => "parallel-consumer",
             Subject::Spring { tuned: false } => "spring",
             Subject::Spring { tuned: true } => "spring-tuned",
+            Subject::RocketMq { scheduling: Scheduling::None, .. } => "rocketmq-floor",
+            Subject::RocketMq { scheduling: Scheduling::Levels, .. } => "rocketmq-levels",
+            Subject::RocketMq { precision_ms: FINEST_PRECISION_MS, .. } => "rocketmq-fine-timers",
+            Subject::RocketMq { .. } => "rocketmq-timers",
         };
         let shape = match self.shape {
             Shape::Steady { rate } => format!("{rate}/s"),
             Shape::Fastest => "?/s".to_owned(),
             Shape::Burst { count } => format!("burst {count}"),
+            Shape::Flood { count } => format!("flood {count}"),
             Shape::Backlog { count } => format!("backlog {count}"),
             Shape::Waiting { count } => format!("waiting {count}"),
             Shape::Idle => "idle".to_owned(),
@@ -165,11 +200,27 @@ impl Workload {
         format!("{subject} {shape}{}", self.label)
     }
 
+    /// The next failure's level, counted from 0.
+    pub fn level(&self, rng: &mut fastrand::Rng) -> usize {
+        if let Delays::Level(level) = self.delays { level } else { rng.usize(..self.table.len()) }
+    }
+
+    /// The header that asks the router for the next record's delay, and that delay in milliseconds.
+    pub fn delay(&self, rng: &mut fastrand::Rng) -> (&'static str, String, i64) {
+        if self.delays == Delays::Arbitrary {
+            let delay = rng.u64(..=self.table[self.table.len() - 1]);
+            return ("deliver_after", format!("{delay}ms"), delay as i64);
+        }
+        let level = self.level(rng);
+        ("retry_count", level.to_string(), self.table[level] as i64)
+    }
+
     /// The longest that a record of this workload waits.
     pub fn longest_delay(&self) -> Duration {
         Duration::from_millis(match (self.subject, self.delays) {
             // Enough for its connections to open, unless the broker has many partitions to make.
             (Subject::Floor | Subject::Subscription, _) if self.partitions < 100 => 1000,
+            (Subject::RocketMq { scheduling: Scheduling::None, .. }, _) => 1000,
             (_, Delays::Level(index)) => self.table[index],
             _ => self.table[self.table.len() - 1],
         })
@@ -190,6 +241,14 @@ fn waiting(count: usize) -> Workload {
 
 fn burst(subject: Subject, count: usize) -> Workload {
     Workload { table: &[30_000], ..Workload::new(subject, Shape::Burst { count }) }
+}
+
+fn flood(count: usize, table: &'static [u64]) -> Workload {
+    Workload { table, ..Workload::new(Subject::Router, Shape::Flood { count }) }
+}
+
+fn rocketmq(scheduling: Scheduling, precision_ms: u32, rate: u32) -> Workload {
+    steady(Subject::RocketMq { scheduling, precision_ms }, rate)
 }
 
 fn backlog(subject: Subject, count: usize) -> Workload {
@@ -229,8 +288,8 @@ fn idle(seconds: u64) -> Workload {
 }
 
 /// A broker that is still being compiled raises the floor, which would flatter the router.
-pub fn warm_up(quick: bool) -> Workload {
-    Workload { measured: Duration::from_secs(if quick { 5 } else { 45 }), ..steady(Subject::Router, 10_000) }
+pub fn warm_up(subject: Subject, quick: bool) -> Workload {
+    Workload { measured: Duration::from_secs(if quick { 5 } else { 45 }), ..steady(subject, 10_000) }
 }
 
 pub fn all() -> Vec<Workload> {
@@ -239,6 +298,13 @@ pub fn all() -> Vec<Workload> {
     let large = |workload: &Workload| workload.vary("10 kB", |w| w.size = 10_000);
     let wide = |workload: &Workload| workload.vary("200 partitions", |w| w.partitions = 200);
     let once = |workload: &Workload| workload.vary("exactly-once", |w| w.exactly_once = true);
+    let first = busy.vary("first failures", |w| (w.delays, w.headers) = (Delays::Level(0), &[GROUP]));
+    // Each router has the same load, on as many partitions.
+    let side_by_side = |routers: usize| {
+        let label = format!("{routers} of 4 routers");
+        steady(Router, 2500 * routers as u32).vary(&label, |w| (w.routers, w.partitions) = (routers, 6 * routers as i32))
+    };
+    let flooded = flood(300_000, &SHIPPED_TABLE[..2]);
     let mut all = vec![
         steady(Floor, 100),
         steady(Router, 100),
@@ -254,10 +320,17 @@ pub fn all() -> Vec<Workload> {
         wide(&steady(Floor, 1000)),
         wide(&modest),
         modest.vary("18 tiers", |w| w.table = EIGHTEEN_TIERS),
-        modest.vary("2 routers", |w| w.routers = 2),
-        modest.vary("3 routers", |w| w.routers = 3),
+        first.clone(),
+        first.vary("breaker", |w| w.breaker = true),
+        first.vary("mistakes", |w| w.headers = &[GROUP, ("deliver_afer", b"1s")]),
+        side_by_side(1),
+        side_by_side(2),
+        side_by_side(4),
         Workload::new(Router, Shape::Fastest).vary("highest", |_| ()),
         burst(Router, 500_000),
+        flooded.clone(),
+        flooded.vary("arbitrary", |w| w.delays = Delays::Arbitrary),
+        once(&flooded),
         backlog(PlainLoop, 1_000_000).quick(),
         backlog(Router, 1_000_000).quick(),
         once(&backlog(Router, 1_000_000)),
@@ -279,7 +352,7 @@ pub fn all() -> Vec<Workload> {
         once(&renewals(10_000, 30)),
         modest.vary("2m tier", |w| (w.table, w.delays, w.once) = (SHIPPED_TABLE, Delays::Level(2), true)),
     ];
-    all.push(steady(Subscription, 1000));
+    all.extend([steady(Subscription, 1000), steady(Subscription, 10_000)]);
     for subject in [Subscription, ParallelConsumer] {
         let quick = backlog(subject, 300_000);
         let wide = quick.vary("concurrency 200", |w| w.calls.concurrency = 200);
@@ -294,6 +367,13 @@ pub fn all() -> Vec<Workload> {
         all.extend([steady(subject, 100), Workload { quick: tuned, ..steady(subject, 1000) }]);
         all.extend([burst(subject, 500_000), steady(subject, 10_000)]);
     }
+    let usual = [Scheduling::None, Scheduling::Levels, Scheduling::Timers].map(|it| (it, USUAL_PRECISION_MS));
+    for (scheduling, precision_ms) in usual.into_iter().chain([(Scheduling::Timers, FINEST_PRECISION_MS)]) {
+        all.extend([100, 1000, 10_000].map(|rate| rocketmq(scheduling, precision_ms, rate)));
+    }
+    let replicated = [steady(Floor, 1000), modest.clone(), once(&modest), steady(Floor, 10_000), busy];
+    let drains = [backlog(PlainLoop, 1_000_000), backlog(Router, 1_000_000)];
+    all.extend(replicated.iter().chain(&drains).map(|it| it.vary("3 brokers", |w| w.brokers = 3)));
     all
 }
 
@@ -306,6 +386,7 @@ pub fn smoke() -> Vec<Workload> {
     };
     let others = [
         burst(Router, 1000),
+        Workload { measured: Duration::from_secs(1), ..flood(1000, &SHORT_TABLE[..2]) },
         backlog(PlainLoop, 1000),
         backlog(Router, 1000),
         waiting(1000),
@@ -321,5 +402,6 @@ pub fn smoke() -> Vec<Workload> {
         backlog(Subscription, 1000).vary("ordered", |w| w.calls.ordered = true),
         backlog(ParallelConsumer, 1000),
     ];
-    [brief(Floor), brief(Router)].into_iter().chain(others).chain([brief(Spring { tuned: true })]).collect()
+    let peers = [Spring { tuned: true }, RocketMq { scheduling: Scheduling::Levels, precision_ms: USUAL_PRECISION_MS }];
+    [Floor, Router].map(brief).into_iter().chain(others).chain(peers.map(brief)).collect()
 }

@@ -49,21 +49,26 @@ impl Ledger {
 
     /// Takes note of the next record. Returns its span, unless it is finished or being written.
     pub fn read(&mut self, offset: i64, timestamp: Option<Time>) -> Option<Span> {
-        if let Some(timestamp) = timestamp.filter(|&timestamp| timestamp > self.newest) {
-            // Nobody has read this record, so nobody has finished it or any after it. If the set
-            // says otherwise, the log was truncated and these offsets now hold other records.
-            self.newest = timestamp;
-            if self.claimed.end() > self.position {
-                self.claimed.remove(self.position..i64::MAX);
-                self.finished.remove(self.position..i64::MAX);
-            }
-        }
-        let is_new = !self.claimed.contains(offset);
+        let is_new = self.is_new(self.position, offset, timestamp);
         if !is_new {
             self.skip_to(offset);
         }
         let start = std::mem::replace(&mut self.position, offset + 1);
         is_new.then(|| start.max(self.claimed.floor())..offset + 1)
+    }
+
+    /// Takes note of the first record at or after `from`. Returns whether it is neither finished nor being written.
+    pub fn is_new(&mut self, from: i64, offset: i64, timestamp: Option<Time>) -> bool {
+        if let Some(timestamp) = timestamp.filter(|&timestamp| timestamp > self.newest) {
+            // Nobody has read this record, so nobody has finished it or any after it. If the set
+            // says otherwise, the log was truncated and these offsets now hold other records.
+            self.newest = timestamp;
+            if self.claimed.end() > from {
+                self.claimed.remove(from..i64::MAX);
+                self.finished.remove(from..i64::MAX);
+            }
+        }
+        !self.claimed.contains(offset)
     }
 
     /// Moves on over offsets that hold no record.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use slab::Slab;
 
+use super::memory::Memory;
 use super::partition::Partition;
 use super::topics::Topics;
 use super::window::Buffered;
@@ -63,8 +64,7 @@ pub struct Core {
     pub(super) transactions: Transactions,
     /// The most of a tier's delay that a hop has spent on arrival: the longest entry delay so far.
     pub(super) head_start: Duration,
-    /// The cost of every record in a window or in flight.
-    pub(super) memory_used: usize,
+    pub(super) memory: Memory,
     pub(super) epochs: u64,
     /// Where the last round of releases found a destination full; the next starts after it.
     pub(super) turn: Option<TierPartition>,
@@ -93,6 +93,8 @@ pub(super) struct TierState {
     pub missing_since: Option<Tick>,
     /// The cost of the due records that are waiting for room at a destination.
     pub backlog: usize,
+    /// Some partition has been read far enough for its unread records to be on time.
+    pub timely: bool,
     pub stuck_until: Tick,
     /// For each second in which put-off records come up again, the earliest they were due, and their number.
     pub put_off: BTreeMap<i64, (Time, u64)>,
@@ -114,6 +116,7 @@ impl Core {
     pub fn new(config: Arc<Config>) -> Core {
         Core {
             head_start: config.table.entry.0,
+            memory: Memory::new(config.memory),
             config,
             wanted: BTreeSet::new(),
             review_tiers: false,
@@ -128,7 +131,6 @@ impl Core {
             decider: Decider::default(),
             pending: Slab::new(),
             transactions: Transactions::default(),
-            memory_used: 0,
             epochs: 0,
             turn: None,
             recall: false,
@@ -143,6 +145,7 @@ impl Core {
     /// Records that have been read keep their due times.
     pub fn handle_config(&mut self, config: Arc<Config>) {
         self.head_start = self.head_start.max(config.table.entry.0);
+        self.memory.limit = config.memory;
         self.throttles.forget_changed_limiters(&config);
         (self.config, self.review_tiers) = (config, true);
     }
@@ -208,7 +211,7 @@ impl Core {
     }
 
     pub fn memory_used(&self) -> usize {
-        self.memory_used
+        self.memory.used()
     }
 
     /// Whether its consumer of the tier is in its group, and stays.

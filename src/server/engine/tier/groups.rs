@@ -182,9 +182,8 @@ impl Core {
 
     /// librdkafka pauses every partition during a rebalance, and may sleep a second on afterwards.
     fn wake_fetchers(&mut self, tier: Tier) {
-        let reading =
-            self.partitions.range(TierPartition::all_of(tier)).filter(|(_, partition)| !partition.paused);
-        self.actions
-            .extend(reading.map(|(&source, partition)| Action::Resume(source, partition.ledger.position())));
+        let partitions = self.partitions.range_mut(TierPartition::all_of(tier));
+        let fetching = partitions.filter(|(_, partition)| !partition.paused || partition.is_skimming());
+        self.actions.extend(fetching.map(|(&source, it)| Action::Resume(source, it.resume(!it.paused))));
     }
 }

@@ -9,12 +9,15 @@
 mod action;
 mod breakers;
 mod core;
+mod evicting;
 mod groups;
 mod health;
 mod loads;
+mod memory;
 mod partition;
 mod reading;
 mod rewinds;
+mod skim;
 mod topics;
 mod transacting;
 mod window;

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::window::Window;
+use super::memory::Memory;
+use super::skim::Skim;
+use super::window::{Buffered, Window};
 use crate::kafka::state::Progress;
 use crate::protocol::ledger::{Checkpoint, Ledger, Span};
+use crate::protocol::record::Fetched;
 use crate::protocol::time::Time;
 use crate::server::engine::config::Tier;
 
@@ -33,6 +36,7 @@ pub struct Partition {
     pub paused: bool,
     /// No unread record entered before this.
     pub read_up_to: Time,
+    pub skim: Option<Skim>,
     /// It is being given up, and waits for its writes and its last commit.
     pub draining: bool,
     pub log_end: i64,
@@ -65,6 +69,7 @@ impl Partition {
             dirty: false,
             paused: false,
             read_up_to: Time(0),
+            skim: None,
             draining: false,
             log_end: 0,
             backlog: None,
@@ -90,6 +95,47 @@ impl Partition {
         self.read_up_to + tier.0
     }
 
+    /// Whether its window has a record from below the position, and so from before any that is still to be read.
+    pub fn has_next_record(&self) -> bool {
+        self.window.records().next().is_some_and(|first| first.offset() < self.ledger.position())
+    }
+
+    /// Takes note of the next record. Returns its span, unless it is finished or being written.
+    pub fn read(&mut self, fetched: &Fetched, entered: Time) -> Option<Span> {
+        (self.read_up_to, self.last_read) = (entered, Some(fetched.offset));
+        (self.rewind, self.damaged) = (None, None);
+        self.skim.take_if(|skim| skim.next <= fetched.offset + 1);
+        let span = self.ledger.read(fetched.offset, fetched.timestamp);
+        // The first commit is what later shows whether retention took anything.
+        self.dirty |= !std::mem::replace(&mut self.has_start, true) || span.is_none();
+        span
+    }
+
+    /// Returns whether its consumer was fetching it.
+    pub fn pause(&mut self) -> bool {
+        let was_skimming = self.skim.as_mut().is_some_and(|skim| std::mem::take(&mut skim.is_active));
+        !std::mem::replace(&mut self.paused, true) || was_skimming
+    }
+
+    /// It `reads` as usual, or else skims. Returns the offset to fetch from.
+    pub fn resume(&mut self, reads: bool) -> i64 {
+        self.paused = !reads;
+        let position = self.ledger.position();
+        let skim = self.skim_mut();
+        skim.is_active = !reads;
+        if reads { position } else { skim.next }
+    }
+
+    pub fn keep(&mut self, buffered: Box<Buffered>, memory: &mut Memory) {
+        memory.add(&buffered);
+        self.window.insert(buffered).inspect(|replaced| memory.remove(replaced));
+    }
+
+    /// How many offsets below `end` are neither finished nor in memory.
+    fn unread(&self, end: i64) -> u64 {
+        self.ledger.unread(end).saturating_sub(self.window.count_from(self.ledger.position()) as u64)
+    }
+
     pub fn note_log_end(&mut self, end: i64, now: Time) {
         self.log_end = end;
         if self.backlog.is_none_or(|(known, _)| known <= self.ledger.position() || known > end) {
@@ -98,19 +144,19 @@ impl Partition {
     }
 
     pub fn waiting(&self) -> u64 {
-        (self.window.len() + self.in_flight) as u64 + self.ledger.unread(self.log_end)
+        (self.window.len() + self.in_flight) as u64 + self.unread(self.log_end)
     }
 
     /// How many records should have left before `time`, at least.
     pub fn due_before(&self, tier: Tier, time: Time) -> u64 {
         let backlog = self.backlog.filter(|&(_, seen)| seen + tier.0 < time);
-        backlog.map_or(0, |(end, _)| self.ledger.unread(end)) + self.window.due_before(time) as u64
+        backlog.map_or(0, |(end, _)| self.unread(end)) + self.window.due_before(time) as u64
     }
 
     /// How long ago the oldest record should have left, at least.
     pub fn overdue(&self, tier: Tier, now: Time) -> Duration {
         let unread =
-            self.backlog.filter(|&(end, _)| self.ledger.unread(end) > 0).map(|(_, seen)| seen + tier.0);
+            self.backlog.filter(|&(end, _)| self.unread(end) > 0).map(|(_, seen)| seen + tier.0);
         let oldest = unread.into_iter().chain(self.window.oldest_release()).min();
         oldest.map_or(Duration::ZERO, |release| now.since(release))
     }

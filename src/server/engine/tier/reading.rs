@@ -1,10 +1,9 @@
 //! Reading ahead, and when to pause.
 //!
 //! A partition reads on while anything unread could be due soon, and further while it has a fair
-//! share of memory to spare, because every pause throws away a fetch. When memory runs out, the
-//! records with the furthest deadlines are dropped, to be read again later.
+//! share of memory to spare, because every pause throws away a fetch. When memory runs out, records
+//! are dropped (`evicting`), and a partition that cannot read on may skim (`skim`).
 
-use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use super::partition::Partition;
 use super::transacting::transaction_time;
 use super::window::{Buffered, Window};
 use super::{Action, Core, Report, TierPartition};
-use crate::protocol::ledger::Checkpoint;
+use crate::protocol::ledger::{Checkpoint, Span};
 use crate::protocol::record::Fetched;
 use crate::protocol::time::Time;
 use crate::server::engine::config::Tier;
@@ -20,7 +19,7 @@ use crate::server::engine::route::{Entry, admit_under};
 
 /// How long before it could be needed a record is fetched. It covers a hop that was a second
 /// late, and a fetch that has to wait for another.
-const LEAD: Duration = Duration::from_secs(2);
+pub(super) const LEAD: Duration = Duration::from_secs(2);
 /// How much further than needed a partition reads before it may pause again.
 const STRIDE: Duration = Duration::from_secs(1);
 /// How much further off another partition's records must be for them to give way.
@@ -28,16 +27,20 @@ const MARGIN: Duration = Duration::from_millis(500);
 /// How soon something that could not be read is tried again.
 pub(super) const READ_RETRY: Duration = Duration::from_secs(2);
 
-/// When an unread record could first need attention, less the lead.
-fn needed_at(partition: &Partition, tier: Tier, head_start: Duration) -> Time {
-    partition.reach(tier) - (head_start + LEAD)
-}
-
 impl Core {
-    /// Whether to fetch more for a tier. Reading on while due records cannot be written would
-    /// only fill memory and end in a pause.
+    /// Whether to fetch more for a tier. While due records cannot be written, that only fills memory and ends
+    /// in a pause. It is worth it if other origins' records behind them can still be on time.
     pub fn wants_records(&self, tier: Tier) -> bool {
-        self.tiers.get(&tier).is_none_or(|state| state.backlog < self.max_in_flight())
+        self.tiers.get(&tier).is_none_or(|state| state.backlog < self.max_in_flight() || state.timely)
+    }
+
+    /// When a record could first need attention, less the lead, if it has waited its tier's whole delay at `reach`.
+    fn needed_at(&self, reach: Time) -> Time {
+        reach - (self.head_start + LEAD)
+    }
+
+    pub(super) fn is_needed_soon(&self, reach: Time, now: Time) -> bool {
+        self.needed_at(reach) <= now + STRIDE
     }
 
     /// The offset that a partition expects next, while it is being read.
@@ -46,50 +49,57 @@ impl Core {
     }
 
     pub fn handle_record(&mut self, source: TierPartition, fetched: Fetched, now: Time) {
-        let Some(position) = self.position(source) else { return };
-        if fetched.offset < position {
-            return self.handle_old_offset(source, &fetched);
-        }
-        let transactional = self.is_transactional();
         let Some(partition) = self.partitions.get_mut(&source) else { return };
-        let entry @ Entry { time: entered, .. } = Entry::of(&fetched, source.tier, source.partition, now);
-        partition.read_up_to = entered;
-        (partition.last_read, partition.rewind, partition.damaged) = (Some(fetched.offset), None, None);
-        // The first commit is what later shows whether retention took anything.
-        partition.dirty |= !std::mem::replace(&mut partition.has_start, true);
-        match partition.ledger.read(fetched.offset, fetched.timestamp) {
-            None => partition.dirty = true,
-            Some(_) if partition.window.contains(fetched.offset) => {}
-            Some(span) => {
-                let catalog = self.topics.catalog();
-                let holds = &self.throttles.holding.holds;
-                let routed = admit_under(holds, &fetched.record, entry, &self.config, catalog, now);
-                if routed.has_breaker && fetched.offset >= partition.counted {
-                    partition.counted = fetched.offset + 1;
-                    self.tally.count_failure(&routed, partition.assigned, holds, now);
-                }
-                self.catalog_wanted |= routed.destination().is_some_and(|origin| {
-                    catalog
-                        .get(origin)
-                        .is_none_or(|(_, facts)| routed.origin_partition >= Some(facts.writable.len()))
-                });
-                let mut buffered = Buffered::new(span, entered, routed.release_time(entry), routed);
-                if transactional {
-                    buffered.wake = transaction_time(&buffered, source, &self.config.table);
-                }
-                self.memory_used += buffered.cost;
-                partition.window.insert(buffered);
+        let entry = Entry::of(&fetched, source.tier, source.partition, now);
+        let skim = partition.skim.as_ref().filter(|skim| skim.is_active).map(|skim| skim.next);
+        let span = match skim {
+            Some(next) if fetched.offset < next => return self.give_up_skim(source),
+            Some(_) => partition.read_skimmed(&fetched, entry.time),
+            None if partition.paused => return,
+            None if fetched.offset < partition.ledger.position() => {
+                return self.handle_old_offset(source, &fetched);
             }
+            None => partition.read(&fetched, entry.time),
+        };
+        if let Some(span) = span {
+            self.admit(source, &fetched, span, entry, now);
         }
-        if needed_at(partition, source.tier, self.head_start) > now + STRIDE {
+        if !self.is_needed_soon(entry.time + source.tier.0, now) {
             let share = self.config.memory / 2 / self.tiers[&source.tier].group.owned().len();
-            if partition.window.cost() >= share {
+            if skim.is_some() || self.partitions[&source].window.cost() >= share {
                 self.pause(source);
             }
         }
-        if self.memory_used > self.config.memory {
+        if self.memory.used() > self.memory.limit {
             self.evict(now);
         }
+    }
+
+    fn admit(&mut self, source: TierPartition, fetched: &Fetched, span: Span, entry: Entry, now: Time) {
+        let transactional = self.is_transactional();
+        let Some(partition) = self.partitions.get_mut(&source) else { return };
+        let (catalog, holds) = (self.topics.catalog(), &self.throttles.holding.holds);
+        let routed = admit_under(holds, &fetched.record, entry, &self.config, catalog, now);
+        if routed.has_breaker && fetched.offset >= partition.counted {
+            partition.counted = fetched.offset + 1;
+            self.tally.count_failure(&routed, partition.assigned, holds, now);
+        }
+        self.catalog_wanted |= routed.destination().is_some_and(|origin| {
+            catalog.get(origin).is_none_or(|(_, facts)| routed.origin_partition >= Some(facts.writable.len()))
+        });
+        let mut buffered = Buffered::new(span, entry.time, routed.release_time(entry), routed);
+        if transactional {
+            buffered.wake = transaction_time(&buffered, source, &self.config.table);
+        }
+        let skim = partition.skim.as_mut().filter(|skim| skim.is_active);
+        if skim.is_none_or(|skim| skim.keeps(buffered.origin, &self.memory)) {
+            partition.keep(buffered, &mut self.memory);
+        }
+    }
+
+    fn give_up_skim(&mut self, source: TierPartition) {
+        self.pause(source);
+        self.partitions.entry(source).and_modify(Partition::give_up_skim);
     }
 
     /// The consumer has passed every offset below `position`; those not handed over were gaps.
@@ -108,6 +118,8 @@ impl Core {
         if self.position(source).is_some() {
             self.pause(source);
             self.partitions.entry(source).and_modify(|partition| partition.damaged = Some(now));
+        } else {
+            self.give_up_skim(source);
         }
     }
 
@@ -143,50 +155,52 @@ impl Core {
         self.judge_rewind(source, offsets.end);
     }
 
-    pub(super) fn is_short_of_memory(&self) -> bool {
-        self.memory_used > self.config.memory / 4 * 3
-    }
-
-    /// Resumes the partitions that should read again, and says when the next one will.
+    /// Has paused partitions read again or skim, and says when the next one will.
     pub(super) fn resume_due(&mut self, now: Time) -> Option<Time> {
-        let roomy = !self.is_short_of_memory();
-        let holders = self.partitions.iter().filter(|(_, partition)| partition.window.len() > 1);
-        let furthest = if roomy { None } else { holders.map(|(source, p)| p.reach(source.tier)).max() };
-        let mut next: Option<Time> = None;
-        for (&source, partition) in &mut self.partitions {
-            if !partition.paused || partition.draining {
-                continue;
-            }
+        let roomy = !self.memory.is_short();
+        let floods = if roomy { Vec::new() } else { self.memory.floods() };
+        let furthest = if roomy { None } else { self.furthest_deadline(&floods, now) };
+        // Further behind than this, a skim would only read a backlog twice.
+        let is_timely = |partition: &Partition, tier: Tier| partition.seen_up_to() + tier.0 + LEAD >= now;
+        for (&tier, state) in &mut self.tiers {
+            let mut partitions = self.partitions.range(TierPartition::all_of(tier));
+            state.timely = state.backlog > 0 && partitions.any(|(_, partition)| is_timely(partition, tier));
+        }
+        let paused = self.partitions.iter().filter(|(_, partition)| partition.paused && !partition.draining);
+        let (mut next, mut due) = (None, Vec::new());
+        for (&source, partition) in paused {
             let reach = partition.reach(source.tier);
-            let at = if roomy || furthest > Some(reach + MARGIN) {
-                needed_at(partition, source.tier, self.head_start)
-            } else if partition.window.len() == 0 {
-                reach - LEAD
+            let read = if roomy || furthest > Some(reach + MARGIN) {
+                Some(self.needed_at(reach))
             } else {
-                continue;
+                (!partition.has_next_record()).then(|| reach - LEAD)
             };
-            let at = partition.damaged.map_or(at, |damaged| at.max(damaged + READ_RETRY));
-            if at <= now {
-                partition.paused = false;
-                self.actions.push_back(Action::Resume(source, partition.ledger.position()));
-            } else {
-                next = Some(next.map_or(at, |next| next.min(at)));
+            let read = read.map(|at| partition.damaged.map_or(at, |damaged| at.max(damaged + READ_RETRY)));
+            let may_skim = !floods.is_empty() && !partition.is_skimming() && partition.damaged.is_none();
+            let skim = (may_skim && is_timely(partition, source.tier))
+                .then(|| self.needed_at(partition.seen_up_to() + source.tier.0));
+            match [read, skim].map(|at| at.is_some_and(|at| at <= now)) {
+                [false, false] => next = [next, read, skim].into_iter().flatten().min(),
+                [reads, _] => due.push((source, reads)),
             }
+        }
+        for (source, reads) in due {
+            let partition = self.partitions.get_mut(&source).expect("it was just listed");
+            let offset = partition.resume(reads);
+            self.actions.push_back(Action::Resume(source, offset));
         }
         next
     }
 
     pub(super) fn pause(&mut self, source: TierPartition) {
-        if let Some(partition) = self.partitions.get_mut(&source)
-            && !std::mem::replace(&mut partition.paused, true)
-        {
+        if self.partitions.get_mut(&source).is_some_and(Partition::pause) {
             self.actions.push_back(Action::Pause(source));
         }
     }
 
     pub(super) fn drop_window(&mut self, source: TierPartition) {
         if let Some(partition) = self.partitions.get_mut(&source) {
-            self.memory_used -= std::mem::take::<Window>(&mut partition.window).cost();
+            std::mem::take::<Window>(&mut partition.window).records().for_each(|it| self.memory.remove(it));
         }
     }
 
@@ -199,28 +213,5 @@ impl Core {
         self.forget(source);
         self.epochs += 1;
         self.partitions.insert(source, Partition::new(self.epochs, checkpoint, self.wall));
-    }
-
-    /// Drops the records with the furthest deadlines until there is room again.
-    fn evict(&mut self, now: Time) {
-        let tail = |source: TierPartition, partition: &Partition| {
-            Some((partition.window.last()?.entered + source.tier.0, source))
-        };
-        let mut tails: BinaryHeap<_> = self.partitions.iter().filter_map(|(&s, p)| tail(s, p)).collect();
-        while self.memory_used > self.config.memory / 16 * 15
-            && let Some((reach, source)) = tails.pop()
-        {
-            self.pause(source);
-            let Some(partition) = self.partitions.get_mut(&source) else { continue };
-            // A partition keeps one record that is needed, however large, so it always advances.
-            if (partition.window.len() > 1 || reach > now + LEAD)
-                && let Some(buffered) = partition.window.take_last()
-            {
-                self.memory_used -= buffered.cost;
-                partition.ledger.rewind(buffered.span.start);
-                partition.read_up_to = buffered.entered;
-                tails.extend(tail(source, partition));
-            }
-        }
     }
 }

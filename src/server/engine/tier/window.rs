@@ -5,10 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::protocol::ledger::Span;
 use crate::protocol::time::Time;
 use crate::server::engine::catalog::Topic;
-use crate::server::engine::route::RoutedRecord;
+use crate::server::engine::route::{RoutedRecord, limiter_of};
 
 /// What the indexes and the allocator add to a buffered record.
-const OVERHEAD: usize = 128;
+const OVERHEAD: usize = 160;
+/// An origin with no more ready records than this in a window is quiet there.
+const QUIET: usize = 256;
+
+/// A hash of an origin's name. Two origins with one key only share their turns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct OriginKey(u32);
 
 #[derive(Debug)]
 pub struct Buffered {
@@ -25,12 +31,15 @@ pub struct Buffered {
     pub refused_by: Vec<Topic>,
     /// Its share of `memory`, fixed when it is read.
     pub cost: usize,
+    /// So is this.
+    pub origin: OriginKey,
 }
 
 impl Buffered {
     pub fn new(span: Span, entered: Time, release: Time, routed: RoutedRecord) -> Box<Buffered> {
         let cost = routed.record.size() + size_of::<Buffered>() + OVERHEAD;
         Box::new(Buffered {
+            origin: OriginKey(routed.origin.as_deref().map_or(0, limiter_of) as u32),
             span,
             entered,
             release,
@@ -47,16 +56,22 @@ impl Buffered {
     }
 }
 
-/// Each record is timed, ready, or aside until it is recalled. Ready ones leave in offset order.
+/// Each record is timed, ready, or aside until it is recalled. An origin's ready ones leave in offset order.
 #[derive(Debug, Default)]
 pub struct Window {
     records: BTreeMap<i64, Box<Buffered>>,
-    /// With each record's cost.
-    timers: BTreeMap<(Time, i64), usize>,
+    timers: BTreeSet<(Time, i64)>,
     ready: BTreeSet<i64>,
     aside: BTreeSet<i64>,
+    origins: BTreeMap<OriginKey, OfOrigin>,
     cost: usize,
     ready_cost: usize,
+}
+
+#[derive(Debug, Default)]
+struct OfOrigin {
+    records: BTreeSet<i64>,
+    ready: BTreeSet<i64>,
 }
 
 impl Window {
@@ -72,68 +87,99 @@ impl Window {
         self.ready_cost
     }
 
-    pub fn contains(&self, offset: i64) -> bool {
-        self.last().is_some_and(|last| last.offset() >= offset) && self.records.contains_key(&offset)
+    pub fn records(&self) -> impl DoubleEndedIterator<Item = &Buffered> {
+        self.records.values().map(Box::as_ref)
     }
 
-    pub fn insert(&mut self, buffered: Box<Buffered>) {
+    /// How many records it has from this offset on.
+    pub fn count_from(&self, offset: i64) -> usize {
+        self.records.range(offset..).count()
+    }
+
+    pub fn last_of(&self, origin: OriginKey) -> Option<&Buffered> {
+        Some(&self.records[self.origins.get(&origin)?.records.last()?])
+    }
+
+    /// Returns the record that had its offset.
+    pub fn insert(&mut self, buffered: Box<Buffered>) -> Option<Box<Buffered>> {
+        let offset = buffered.offset();
+        let is_last = self.records.last_key_value().is_none_or(|(&last, _)| last < offset);
+        let replaced = if is_last { None } else { self.take(offset) };
         self.cost += buffered.cost;
-        self.timers.insert((buffered.wake, buffered.offset()), buffered.cost);
-        self.records.insert(buffered.offset(), buffered);
+        self.timers.insert((buffered.wake, offset));
+        self.origins.entry(buffered.origin).or_default().records.insert(offset);
+        self.records.insert(offset, buffered);
+        replaced
     }
 
-    pub fn next_wake(&self) -> Option<Time> {
-        self.timers.first_key_value().map(|(&(wake, _), _)| wake)
-    }
-
-    /// The first record in offset order whose time has come.
-    pub fn first_ready(&mut self, now: Time) -> Option<&mut Buffered> {
-        while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
-            let ((_, offset), cost) = timer.remove_entry();
-            self.ready.insert(offset);
-            self.ready_cost += cost;
+    pub fn take(&mut self, offset: i64) -> Option<Box<Buffered>> {
+        let buffered = self.records.remove(&offset)?;
+        let of_origin = self.origins.get_mut(&buffered.origin).expect("it has this record");
+        if self.ready.remove(&offset) {
+            of_origin.ready.remove(&offset);
+            self.ready_cost -= buffered.cost;
+        } else if !self.aside.remove(&offset) {
+            self.timers.remove(&(buffered.wake, offset));
         }
-        self.records.get_mut(self.ready.first()?).map(Box::as_mut)
-    }
-
-    pub fn take_first_ready(&mut self) -> Option<Box<Buffered>> {
-        let buffered = self.records.remove(&self.ready.pop_first()?)?;
-        self.ready_cost -= buffered.cost;
+        of_origin.records.remove(&offset);
+        if of_origin.records.is_empty() {
+            self.origins.remove(&buffered.origin);
+        }
         self.cost -= buffered.cost;
         Some(buffered)
     }
 
-    /// Lets the records behind the first ready one pass it.
-    pub fn set_first_aside(&mut self) {
-        if let Some(offset) = self.ready.pop_first() {
-            self.ready_cost -= self.records[&offset].cost;
-            self.aside.insert(offset);
+    pub fn next_wake(&self) -> Option<Time> {
+        self.timers.first().map(|&(wake, _)| wake)
+    }
+
+    /// Makes ready the records whose time has come, and returns whether any is ready.
+    pub fn wake(&mut self, now: Time) -> bool {
+        while let Some(&(_, offset)) = self.timers.first().filter(|(wake, _)| *wake <= now) {
+            self.timers.pop_first();
+            self.make_ready(offset);
         }
+        !self.ready.is_empty()
+    }
+
+    fn make_ready(&mut self, offset: i64) {
+        let buffered = &self.records[&offset];
+        self.ready.insert(offset);
+        self.origins.entry(buffered.origin).or_default().ready.insert(offset);
+        self.ready_cost += buffered.cost;
+    }
+
+    /// The origins that have a few ready records.
+    pub fn quiet_origins(&self) -> impl Iterator<Item = OriginKey> {
+        let quiet = self.origins.iter().filter(|(_, it)| (1..=QUIET).contains(&it.ready.len()));
+        quiet.map(|(&origin, _)| origin)
+    }
+
+    /// The first ready record of one origin, or of all.
+    pub fn first_ready(&mut self, origin: Option<OriginKey>) -> Option<&mut Buffered> {
+        let ready = match origin {
+            Some(origin) => &self.origins.get(&origin)?.ready,
+            None => &self.ready,
+        };
+        self.records.get_mut(ready.first()?).map(Box::as_mut)
+    }
+
+    /// Lets the records behind a ready one pass it.
+    pub fn set_aside(&mut self, offset: i64) {
+        let buffered = &self.records[&offset];
+        self.ready.remove(&offset);
+        self.origins.entry(buffered.origin).or_default().ready.remove(&offset);
+        self.ready_cost -= buffered.cost;
+        self.aside.insert(offset);
     }
 
     pub fn recall(&mut self) {
-        self.ready_cost += self.aside.iter().map(|offset| self.records[offset].cost).sum::<usize>();
-        self.ready.extend(std::mem::take(&mut self.aside));
+        std::mem::take(&mut self.aside).into_iter().for_each(|offset| self.make_ready(offset));
     }
 
     /// When each record that is aside should have left.
     pub fn aside(&self) -> impl Iterator<Item = Time> + Clone {
         self.aside.iter().map(|offset| self.records[offset].release)
-    }
-
-    pub fn last(&self) -> Option<&Buffered> {
-        self.records.last_key_value().map(|(_, buffered)| buffered.as_ref())
-    }
-
-    pub fn take_last(&mut self) -> Option<Box<Buffered>> {
-        let (offset, buffered) = self.records.pop_last()?;
-        self.timers.remove(&(buffered.wake, offset));
-        self.aside.remove(&offset);
-        if self.ready.remove(&offset) {
-            self.ready_cost -= buffered.cost;
-        }
-        self.cost -= buffered.cost;
-        Some(buffered)
     }
 
     pub fn due_before(&self, time: Time) -> usize {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::core::PendingWrite;
 use super::loads::SLOW;
 use super::topics::Room;
-use super::window::Buffered;
+use super::window::{Buffered, OriginKey};
 use super::{Action, Core, Report, TierPartition, Write};
 use crate::kafka::state::{BATCH_BYTES, ProducerKind};
 use crate::protocol::headers::Hold;
@@ -37,7 +37,7 @@ enum Released {
 impl Core {
     /// Writes what is due, and says when the next record will be.
     pub(super) fn release_due(&mut self, now: Now) -> Option<Time> {
-        self.tiers.values_mut().for_each(|state| state.backlog = 0);
+        let backlog: usize = self.tiers.values_mut().map(|state| std::mem::take(&mut state.backlog)).sum();
         if self.topics.loads.in_flight > self.config.memory / 2 {
             self.find_slow(None, now.tick);
         }
@@ -47,16 +47,19 @@ impl Core {
         }
         let mut due: Vec<TierPartition> = Vec::new();
         for (&source, partition) in &mut self.partitions {
-            due.extend(partition.window.first_ready(now.wall).map(|_| source));
+            due.extend(partition.window.wake(now.wall).then_some(source));
         }
         // Partitions that compete for a full destination take turns at being first.
         let first = due.partition_point(|&source| Some(source) <= self.turn);
         due.rotate_left(first);
         let room = self.room(now.tick);
+        if backlog > 0 {
+            self.release_quiet(&due, room, now);
+        }
         let mut turn = None;
         for source in due {
             loop {
-                match self.release_one(source, room, now) {
+                match self.release_one(source, None, room, now) {
                     Released::One => turn = turn.or(Some(source)),
                     Released::Idle => break,
                     Released::Blocked => {
@@ -72,6 +75,15 @@ impl Core {
         self.partitions.values().filter_map(|partition| partition.window.next_wake()).chain(search).min()
     }
 
+    /// Origins with a few due records go first, so that they wait behind no other's flood.
+    fn release_quiet(&mut self, due: &[TierPartition], room: Room, now: Now) {
+        for &source in due {
+            for origin in self.partitions[&source].window.quiet_origins().collect::<Vec<_>>() {
+                while let Released::One = self.release_one(source, Some(origin), room, now) {}
+            }
+        }
+    }
+
     pub(super) fn max_in_flight(&self) -> usize {
         MAX_IN_FLIGHT.min(self.config.memory / 8)
     }
@@ -85,13 +97,14 @@ impl Core {
         Room { topic, deferring: most / DEFERRING_DIVISOR }
     }
 
-    fn release_one(&mut self, source: TierPartition, room: Room, now: Now) -> Released {
+    /// Takes the partition's first ready record, of one origin or of any.
+    fn release_one(&mut self, source: TierPartition, origin: Option<OriginKey>, room: Room, now: Now) -> Released {
         let busy = self.awaits_transaction(now.tick);
         let (Some(partition), Some(tier)) = (self.partitions.get_mut(&source), self.tiers.get(&source.tier))
         else {
             return Released::Idle;
         };
-        let Some(buffered) = partition.window.first_ready(now.wall) else { return Released::Idle };
+        let Some(buffered) = partition.window.first_ready(origin) else { return Released::Idle };
         let sets_fit = tier.group.takes_metadata();
         if !partition.ledger.may_claim(&buffered.span, sets_fit) {
             return Released::Idle;
@@ -109,13 +122,13 @@ impl Core {
             now.wall,
         );
         self.catalog_wanted |= destinations.needs_refresh.get();
-        let cost = buffered.cost;
+        let (offset, cost) = (buffered.offset(), buffered.cost);
         let may_pass_slow =
             partition.ledger.may_claim_without(&buffered.span, sets_fit, &partition.slow_claims);
         let step = match step {
             Ok(step) => step,
             Err(closed) => {
-                let buffered = partition.window.take_first_ready().expect("it is ready");
+                let buffered = partition.window.take(offset).expect("it is ready");
                 self.keep_for_retry(source, buffered, closed, now);
                 return Released::One;
             }
@@ -134,7 +147,7 @@ impl Core {
         let changes_producer = load.in_flight > 0 && load.in_flight_slow != load.slow;
         if load.aside > 0 || changes_producer || load.slow && !self.fits_slow_transaction(&step.topic) {
             self.topics.loads.set_aside(&step, cost);
-            self.partitions.entry(source).and_modify(|partition| partition.window.set_first_aside());
+            self.partitions.entry(source).and_modify(|partition| partition.window.set_aside(offset));
         } else if !load.slow && self.topics.loads.is_full(&step.topic, room.topic) {
             return if self.find_slow(Some(&step.topic), now.tick) {
                 Released::One
@@ -142,7 +155,7 @@ impl Core {
                 Released::Blocked
             };
         } else if load.slow || may_pass_slow {
-            self.start_write(source, step, load.slow, now.tick);
+            self.start_write(source, offset, step, load.slow, now.tick);
         } else {
             return Released::Idle;
         }
@@ -163,11 +176,10 @@ impl Core {
         late.map(|write| self.topics.loads.set_slow(&write.step, true)).count() > 0
     }
 
-    /// Of the partition's first ready record.
-    fn start_write(&mut self, source: TierPartition, step: Step, slow: bool, sent: Tick) {
+    fn start_write(&mut self, source: TierPartition, offset: i64, step: Step, slow: bool, sent: Tick) {
         let transactional = self.is_transactional();
         let Some(partition) = self.partitions.get_mut(&source) else { return };
-        let Some(buffered) = partition.window.take_first_ready() else { return };
+        let Some(buffered) = partition.window.take(offset) else { return };
         partition.ledger.claim(buffered.span.clone());
         partition.in_flight += 1;
         partition.dirty |= transactional && !slow;
@@ -240,7 +252,7 @@ impl Core {
 
     /// Whether anything is held up until writes are acknowledged.
     pub fn awaits_writes(&self) -> bool {
-        self.is_short_of_memory()
+        self.memory.is_short()
             || self.partitions.values().any(|partition| partition.window.aside().next().is_some())
             || self.tiers.values().any(|state| state.backlog > 0 || state.group.is_draining())
     }

@@ -42,7 +42,7 @@ impl Core {
         }
         let transactional = self.is_transactional();
         let PendingWrite { source, buffered, epoch, step, .. } = write;
-        self.memory_used -= buffered.cost;
+        self.memory.remove(&buffered);
         if let Some(partition) = self.partitions.get_mut(&source).filter(|partition| partition.epoch == epoch)
         {
             partition.in_flight -= 1;
@@ -50,8 +50,7 @@ impl Core {
             if outcome.is_err() {
                 partition.ledger.unclaim(buffered.span.clone());
                 if !partition.draining {
-                    self.memory_used += buffered.cost;
-                    partition.window.insert(buffered);
+                    partition.keep(buffered, &mut self.memory);
                 }
                 return;
             }
