@@ -4,11 +4,12 @@
 use std::ffi::{CString, c_void};
 use std::ptr::{self, NonNull};
 use std::thread::Thread;
+use std::time::Duration;
 
 use rdkafka::client::NativeClient;
 use rdkafka_sys as sys;
 
-use super::records::{Taken, copy, text};
+use super::records::{Taken, copy, layout_is_known, text};
 
 pub struct Fetches {
     queue: NonNull<sys::rd_kafka_queue_t>,
@@ -75,6 +76,26 @@ impl Fetches {
                     return Some((partition as usize, taken));
                 }
             }
+        }
+    }
+}
+
+/// Changes what a running consumer's next fetches wait for, which librdkafka has no call for. With a release whose
+/// source has not been read for this, nothing changes.
+pub fn set_fetch_wait(consumer: &NativeClient, wait: Duration, bytes: usize) {
+    let mut properties = [(c"fetch.wait.max.ms", wait.as_millis() as usize), (c"fetch.min.bytes", bytes)];
+    // In between, a fetch must not wait long for many bytes.
+    if bytes == 1 {
+        properties.reverse();
+    }
+    for (name, value) in properties.into_iter().filter(|_| layout_is_known()) {
+        let value = CString::new(value.to_string()).expect("a number has no NUL");
+        // SAFETY: librdkafka calls a client's configuration read-only, but in this release setting either of these
+        // stores one aligned `int` and a flag, and frees nothing. Its threads read the `int` only as they build a
+        // fetch, for which the old value does as well as the new.
+        unsafe {
+            let live = sys::rd_kafka_conf(consumer.ptr()).cast_mut();
+            sys::rd_kafka_conf_set(live, name.as_ptr(), value.as_ptr(), ptr::null_mut(), 0);
         }
     }
 }

@@ -32,7 +32,7 @@ struct NativeMessage {
 }
 
 /// An application may link any release, and a library that is loaded at run time may be yet another.
-fn layout_is_known() -> bool {
+pub(super) fn layout_is_known() -> bool {
     // SAFETY: it returns a constant.
     cfg!(all(unix, target_pointer_width = "64")) && unsafe { sys::rd_kafka_version() } == KNOWN_RELEASE
 }

@@ -1,6 +1,8 @@
 //! The properties of each client that the router makes. The configuration file refuses to change
 //! those that a promise depends on, so most are only defaults here.
 
+use std::time::Duration;
+
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::BaseConsumer;
@@ -12,6 +14,11 @@ use crate::kafka::error::Error;
 use crate::kafka::settings::{MSK_IAM, Settings, create};
 use crate::kafka::state::{BATCH_BYTES, ProducerKind, WRITE_TIMEOUT};
 use crate::kafka::threads::lock;
+
+/// How long a fetch waits for records. A resumed partition waits for the fetch in flight.
+pub(super) const FETCH_WAIT: Duration = Duration::from_millis(200);
+/// What a fetch that gathers records waits for.
+pub(super) const FULL_FETCH: usize = 65_536;
 
 impl Settings {
     pub fn for_router<'a>(user: impl IntoIterator<Item = (&'a str, &'a str)>) -> Settings {
@@ -97,6 +104,7 @@ impl Settings {
     /// A tier's group has its topic's name.
     pub(super) fn tier_consumer(&self, topic: &str, batched: bool) -> ClientConfig {
         let poll_interval = self.at_least(20_000, "session.timeout.ms");
+        let (wait, bytes) = (FETCH_WAIT.as_millis().to_string(), if batched { FULL_FETCH } else { 1 }.to_string());
         let defaults = [
             // It is also how long a join may go unanswered, and how long a rebalance waits for a member.
             ("max.poll.interval.ms", &*poll_interval),
@@ -108,11 +116,10 @@ impl Settings {
             ("queued.max.messages.kbytes", "1024"),
             ("queued.min.messages", "4096"),
             ("fetch.queue.backoff.ms", "2"),
-            // A resumed partition waits for the fetch in flight.
-            ("fetch.wait.max.ms", "200"),
+            ("fetch.wait.max.ms", &*wait),
             ("fetch.error.backoff.ms", "200"),
             // A few full fetches a second, in place of one for every record.
-            ("fetch.min.bytes", if batched { "65536" } else { "1" }),
+            ("fetch.min.bytes", &*bytes),
             ("receive.message.max.bytes", "2147483647"),
             // librdkafka refuses a `fetch.max.bytes` below this, which limits nothing else here.
             ("message.max.bytes", "1000"),

@@ -9,15 +9,17 @@ use rdkafka::{ClientConfig, Offset};
 use tokio::sync::oneshot;
 
 use super::cluster::Cluster;
+use super::settings::{FETCH_WAIT, FULL_FETCH};
 use crate::kafka::consumer::{ConsumerEvent, GroupConsumer, only, read_commits};
 use crate::kafka::error::{Error, REQUEST_TIMEOUT};
 use crate::kafka::logs;
 use crate::kafka::raw::clients::member_id;
-use crate::kafka::raw::fetches::Fetches;
+use crate::kafka::raw::fetches::{Fetches, set_fetch_wait};
 use crate::kafka::raw::router::{GroupMetadata, log_start};
 use crate::kafka::settings::Settings;
-use crate::kafka::state::{ErrorClass, GroupAction, GroupEvent, RequestError, TopicPartition};
+use crate::kafka::state::{ErrorClass, FetchPace, GroupAction, GroupEvent, RequestError, TopicPartition};
 use crate::kafka::threads::lock;
+use crate::protocol::time::Tick;
 
 pub struct TierConsumer {
     // Before `group`, which it must not outlive.
@@ -37,6 +39,8 @@ pub struct TierConsumer {
     member_id: Option<String>,
     /// An event that waits behind [`GroupEvent::Rejoined`].
     deferred: Option<ConsumerEvent>,
+    /// Unless its fetches always gather records, or the operator has said what they wait for.
+    pace: Option<FetchPace>,
 }
 
 /// What a [`TierConsumer`] is made from. Making one may block, as on a certificate's file.
@@ -46,6 +50,7 @@ pub struct Subscription {
     pub topic: Arc<str>,
     is_static: bool,
     is_kip_848: bool,
+    is_paced: bool,
 }
 
 impl Subscription {
@@ -55,7 +60,8 @@ impl Subscription {
         // A KIP-848 group refuses the newcomer, until the session of the one that crashed has ended.
         let name = instance.filter(|_| !is_kip_848);
         name.map(|name| config.set("group.instance.id", name));
-        Subscription { config, topic: topic.into(), is_static: name.is_some(), is_kip_848 }
+        let is_paced = !batched && ["fetch.wait.max.ms", "fetch.min.bytes"].iter().all(|key| settings.get(key).is_none());
+        Subscription { config, topic: topic.into(), is_static: name.is_some(), is_kip_848, is_paced }
     }
 
     /// For an owner that may not poll for minutes.
@@ -82,6 +88,7 @@ impl Subscription {
             is_outside: true,
             member_id: None,
             deferred: None,
+            pace: self.is_paced.then(FetchPace::default),
         })
     }
 }
@@ -125,14 +132,22 @@ impl TierConsumer {
     }
 
     /// The next record, or error in reading one.
-    pub fn poll_records(&self) -> Option<ConsumerEvent> {
+    pub fn poll_records(&mut self) -> Option<ConsumerEvent> {
         let (partition, read) = std::iter::from_fn(|| self.fetches.poll())
             .find(|(partition, _)| !self.seeks.contains_key(partition))?;
         let read = read.map_err(|(code, reason)| {
             logs::error(&format!("{} partition {partition}: {reason}", self.topic));
             code.into()
         });
+        self.pace.iter_mut().for_each(FetchPace::handle_record);
         Some(ConsumerEvent::read(partition, read))
+    }
+
+    /// Suits its fetches to the traffic since the last call.
+    pub fn review_pace(&mut self, partitions: usize, brokers: usize, now: Tick) {
+        let Some(pace) = &mut self.pace else { return };
+        let (wait, bytes) = pace.review(partitions, brokers, now).map_or((FETCH_WAIT, 1), |wait| (wait, FULL_FETCH));
+        set_fetch_wait(self.group.inner.client().native_client(), wait, bytes);
     }
 
     pub fn execute(&mut self, action: GroupAction) -> Result<(), Error> {

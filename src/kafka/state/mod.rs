@@ -2,6 +2,8 @@
 
 mod errors;
 #[cfg(feature = "server")]
+mod fetch_pace;
+#[cfg(feature = "server")]
 mod late_requests;
 mod lease;
 mod membership;
@@ -11,6 +13,8 @@ mod renewal;
 mod rereads;
 
 pub use errors::{ErrorClass, RequestError};
+#[cfg(feature = "server")]
+pub use fetch_pace::FetchPace;
 #[cfg(feature = "server")]
 pub use late_requests::LateRequests;
 pub use membership::*;

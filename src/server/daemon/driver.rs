@@ -296,7 +296,9 @@ impl Driver {
         self.next_upkeep = now.tick + UPKEEP_INTERVAL;
         self.metadata.refresh_due(&self.config, &self.core, &self.consumers, now.tick);
         self.writers.replace_defective(&self.metadata.cluster.settings, &self.mailbox);
-        for (&tier, consumer) in &self.consumers.open {
+        let brokers = self.metadata.cluster.known_brokers().len();
+        for (&tier, consumer) in &mut self.consumers.open {
+            consumer.review_pace(self.core.sources().filter(|it| it.tier == tier).count(), brokers, now.tick);
             // This lets the commit pass transaction markers at the end of a partition.
             for (partition, position) in consumer.positions() {
                 self.core.handle_position(TierPartition { tier, partition }, position);
