@@ -16,11 +16,13 @@ impl Run<'_> {
     /// waits in the tier of that delay, ahead of the quiet records there. Its topic is read afterwards.
     pub fn flood(mut self, count: usize) -> Sample {
         let (workload, kafka) = (self.workload, &self.cluster.kafka);
-        let (quiet, audit) = (self.topics.create("-orders-quiet", workload.partitions), Arc::<Audit>::default());
+        let (quiet, audit) =
+            (self.topics.create("-orders-quiet", workload.partitions), Arc::<Audit>::default());
         let sender = Sender::new(kafka, audit.clone(), workload.size);
         let _quiet_observer = Observer::start(kafka, &[&quiet], audit.clone(), workload.size, |_, _| true);
         let routers = self.start();
-        let (cpu, due_ms) = (cpu_seconds(&routers), now_ms() + workload.longest_delay().as_millis() as i64 + 3000);
+        let (cpu, due_ms) =
+            (cpu_seconds(&routers), now_ms() + workload.longest_delay().as_millis() as i64 + 3000);
         let end_us = due_ms * 1000 + workload.measured.as_micros() as i64;
         let (mut rng, mut sent) = (fastrand::Rng::with_seed(0), 0);
         std::thread::scope(|scope| {

@@ -111,7 +111,8 @@ fn main() -> anyhow::Result<ExitCode> {
         }
         let mut runner = Runner { cluster: &cluster, args: &args, spring: None, rocketmq: None };
         for workload in workloads.iter().cloned() {
-            let workload = if workload.shape == Shape::Fastest { fastest(&cluster, workload) } else { workload };
+            let workload =
+                if workload.shape == Shape::Fastest { fastest(&cluster, workload) } else { workload };
             let samples = (1..=if workload.once { 1 } else { repeats }).map(|repeat| {
                 let (number, seconds) = (rows.len() + 1, started.elapsed().as_secs());
                 eprint!("[{number}/{total}, {seconds:4} s] {} #{repeat} ... ", workload.name());

@@ -31,13 +31,16 @@ pub struct Peer {
 impl Peer {
     /// It has this workload's table, queues and size of values for all its runs.
     pub fn start(workload: &Workload, precision_ms: u32, args: &Args) -> Peer {
-        let (built, home) = (maven("rocketmq", &["compile", "dependency:copy-dependencies"]), TempDir::new().unwrap());
+        let (built, home) =
+            (maven("rocketmq", &["compile", "dependency:copy-dependencies"]), TempDir::new().unwrap());
         let java = || {
             let mut java = Command::new("java");
             java.args(["-cp", &format!("{built}/classes:{built}/dependency/*")]);
             java.args(OPENS.map(|package| format!("--add-opens=java.base/{package}=ALL-UNNAMED")));
             // Its data and logs go below these.
-            java.args(["user.home", "rocketmq.home.dir"].map(|key| format!("-D{key}={}", home.path().display())));
+            java.args(
+                ["user.home", "rocketmq.home.dir"].map(|key| format!("-D{key}={}", home.path().display())),
+            );
             java
         };
         let name_server = format!("127.0.0.1:{NAME_SERVER_PORT}");
@@ -64,7 +67,8 @@ impl Peer {
         client.args([workload.partitions.to_string(), workload.size.to_string()]).stdin(Stdio::piped());
         let mut client = Process::spawn(&mut client);
         client.await_log("consuming");
-        let mut peer = Peer { precision_ms, input: client.stdin(), client, read: 0, _server: server, _home: home };
+        let mut peer =
+            Peer { precision_ms, input: client.stdin(), client, read: 0, _server: server, _home: home };
         // A broker that is still being compiled refuses some writes as busy, so these are not judged.
         for scheduling in [Scheduling::Levels, Scheduling::Timers].into_iter().filter(|_| !args.smoke) {
             peer.load(&warm_up(Subject::RocketMq { scheduling, precision_ms }, args.quick));
@@ -81,7 +85,9 @@ impl Peer {
     }
 
     fn load(&mut self, workload: &Workload) -> (Audit, Written) {
-        let (Subject::RocketMq { scheduling, .. }, Shape::Steady { rate }) = (workload.subject, workload.shape) else {
+        let (Subject::RocketMq { scheduling, .. }, Shape::Steady { rate }) =
+            (workload.subject, workload.shape)
+        else {
             unreachable!("RocketMQ gets steady loads")
         };
         let (audit, mut rng) = (Audit::default(), fastrand::Rng::with_seed(0));

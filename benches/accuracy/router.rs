@@ -75,10 +75,11 @@ impl<'a> Run<'a> {
         }
         let guarantee = if workload.exactly_once { "exactly-once" } else { "at-least-once" };
         let policy = if workload.breaker { "[[policy]]\norigin = \"*\"\nbreaker = true\n" } else { "" };
-        // The defaults, but for librdkafka's statistics, which count the bytes fetched.
+        // The defaults, but for librdkafka's statistics, which count the bytes fetched. They take memory for each partition.
+        let statistics_ms = if matches!(workload.shape, Shape::Waiting { .. }) { 0 } else { 2000 };
         let text = format!(
             "levels = {levels:?}\norigins = [{origin:?}, \"{origin}-*\"]\nprefix = {:?}\nguarantee = {guarantee:?}\ntopics.create = false\n\
-             {}statistics.interval.ms = 2000\n{policy}",
+             {}statistics.interval.ms = {statistics_ms}\n{policy}",
             topics.prefix,
             cluster.kafka_section()
         );

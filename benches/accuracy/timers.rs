@@ -10,7 +10,7 @@ use crate::router::Run;
 use crate::sample::{Sample, cpu_seconds, peak_mib};
 
 /// Bytes a second, for arming. It keeps large records from filling the load's own memory.
-const FILL_RATE: f64 = 20e6;
+const FILL_RATE: f64 = 40e6;
 /// Each timer is renewed three times in its timeout, as a last will is.
 const RENEWED_EVERY_S: usize = 2;
 

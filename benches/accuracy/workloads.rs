@@ -302,7 +302,8 @@ pub fn all() -> Vec<Workload> {
     // Each router has the same load, on as many partitions.
     let side_by_side = |routers: usize| {
         let label = format!("{routers} of 4 routers");
-        steady(Router, 2500 * routers as u32).vary(&label, |w| (w.routers, w.partitions) = (routers, 6 * routers as i32))
+        steady(Router, 2500 * routers as u32)
+            .vary(&label, |w| (w.routers, w.partitions) = (routers, 6 * routers as i32))
     };
     let flooded = flood(300_000, &SHIPPED_TABLE[..2]);
     let mut all = vec![
@@ -402,6 +403,9 @@ pub fn smoke() -> Vec<Workload> {
         backlog(Subscription, 1000).vary("ordered", |w| w.calls.ordered = true),
         backlog(ParallelConsumer, 1000),
     ];
-    let peers = [Spring { tuned: true }, RocketMq { scheduling: Scheduling::Levels, precision_ms: USUAL_PRECISION_MS }];
+    let peers = [
+        Spring { tuned: true },
+        RocketMq { scheduling: Scheduling::Levels, precision_ms: USUAL_PRECISION_MS },
+    ];
     [Floor, Router].map(brief).into_iter().chain(others).chain(peers.map(brief)).collect()
 }

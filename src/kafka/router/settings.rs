@@ -104,7 +104,8 @@ impl Settings {
     /// A tier's group has its topic's name.
     pub(super) fn tier_consumer(&self, topic: &str, batched: bool) -> ClientConfig {
         let poll_interval = self.at_least(20_000, "session.timeout.ms");
-        let (wait, bytes) = (FETCH_WAIT.as_millis().to_string(), if batched { FULL_FETCH } else { 1 }.to_string());
+        let (wait, bytes) =
+            (FETCH_WAIT.as_millis().to_string(), if batched { FULL_FETCH } else { 1 }.to_string());
         let defaults = [
             // It is also how long a join may go unanswered, and how long a rebalance waits for a member.
             ("max.poll.interval.ms", &*poll_interval),
@@ -131,8 +132,8 @@ impl Settings {
         let (timeout, batch) = (WRITE_TIMEOUT.as_millis().to_string(), BATCH_BYTES.to_string());
         let transaction_timeout = self.at_least(8000, "socket.timeout.ms");
         let mut defaults = vec![
-            ("linger.ms", "1"),
-            // Batches that linger a millisecond are mostly too small to gain from compression.
+            ("linger.ms", "0.5"),
+            // Batches that linger so briefly are mostly too small to gain from compression.
             ("compression.codec", if kind == ProducerKind::Batched { "lz4" } else { "none" }),
             ("topic.metadata.propagation.max.ms", "2000"),
             ("message.timeout.ms", &timeout),

@@ -60,7 +60,8 @@ impl Subscription {
         // A KIP-848 group refuses the newcomer, until the session of the one that crashed has ended.
         let name = instance.filter(|_| !is_kip_848);
         name.map(|name| config.set("group.instance.id", name));
-        let is_paced = !batched && ["fetch.wait.max.ms", "fetch.min.bytes"].iter().all(|key| settings.get(key).is_none());
+        let is_paced = !batched
+            && ["fetch.wait.max.ms", "fetch.min.bytes"].iter().all(|key| settings.get(key).is_none());
         Subscription { config, topic: topic.into(), is_static: name.is_some(), is_kip_848, is_paced }
     }
 
@@ -146,7 +147,8 @@ impl TierConsumer {
     /// Suits its fetches to the traffic since the last call.
     pub fn review_pace(&mut self, partitions: usize, brokers: usize, now: Tick) {
         let Some(pace) = &mut self.pace else { return };
-        let (wait, bytes) = pace.review(partitions, brokers, now).map_or((FETCH_WAIT, 1), |wait| (wait, FULL_FETCH));
+        let (wait, bytes) =
+            pace.review(partitions, brokers, now).map_or((FETCH_WAIT, 1), |wait| (wait, FULL_FETCH));
         set_fetch_wait(self.group.inner.client().native_client(), wait, bytes);
     }
 

@@ -2,7 +2,7 @@
 //!
 //! It puts its own port into the answers that name the broker, so a client that starts here stays here.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -60,6 +60,7 @@ pub struct Proxy {
     misdirected: Mutex<Option<String>>,
     hidden: Mutex<Vec<String>>,
     holds: Mutex<Vec<Arc<Hold>>>,
+    fetch_waits: Mutex<BTreeSet<(i32, i32)>>,
 }
 
 impl Proxy {
@@ -111,6 +112,11 @@ impl Proxy {
         *self.hidden.lock().unwrap() = keys.iter().map(|&key| key.to_owned()).collect();
     }
 
+    /// How many milliseconds, and for how many bytes, the fetches since the last call would wait.
+    pub fn take_fetch_waits(&self) -> BTreeSet<(i32, i32)> {
+        std::mem::take(&mut self.fetch_waits.lock().unwrap())
+    }
+
     /// Holds requests that contain one of these texts. Those behind them on their connections wait too.
     pub fn hold(&self, api: Api, texts: &[&str], holding: Holding) -> Held {
         let (texts, (caught, released, sent)) =
@@ -145,6 +151,7 @@ impl Proxy {
             let mut request = frame(client)?;
             let kind = i16::from_be_bytes([request[4], request[5]]);
             let is = |api: Api| kind == api as i16;
+            self.fetch_waits.lock().unwrap().extend(is(Api::Fetch).then(|| fetch_wait(&request)));
             // A topic's name is near the start, and a record's bytes are not worth searching.
             let has = |text: &str| {
                 text.is_empty() || find(&request[..request.len().min(512)], text.as_bytes()).is_some()
@@ -237,6 +244,12 @@ fn frame(mut stream: &TcpStream) -> io::Result<Vec<u8>> {
     frame.resize(4 + u32::from_be_bytes(length) as usize, 0);
     stream.read_exact(&mut frame[4..])?;
     Ok(frame)
+}
+
+/// From version 15 on, these two numbers follow the header, which ends with the client's id and no tags.
+fn fetch_wait(request: &[u8]) -> (i32, i32) {
+    let body = 15 + usize::from(u16::from_be_bytes([request[12], request[13]]));
+    [body, body + 4].map(|at| i32::from_be_bytes(request[at..at + 4].try_into().unwrap())).into()
 }
 
 fn find(bytes: &[u8], wanted: &[u8]) -> Option<usize> {

@@ -5,6 +5,7 @@ mod audit;
 mod breaker_tests;
 mod broker;
 mod faults;
+mod flood_tests;
 mod groups;
 mod holds;
 mod network;

@@ -10,7 +10,7 @@ use super::audit::{Audit, Verdict};
 use super::broker::{Broker, DENIED, PARTITIONS};
 use super::faults::Scenario;
 use super::shop::Shop;
-use super::workload;
+use super::workload::{self, Order};
 use super::world::{Held, Network, Sabotage, Timers, World};
 use crate::protocol::ledger::Commit;
 use crate::protocol::time::Time;
@@ -164,6 +164,10 @@ impl World {
         let mut orders =
             std::iter::repeat_with(|| workload::order(id, &self.config, self.now, &mut self.rng));
         let order = orders.find(|order| !apart || order.origin != DENIED).expect("there is no end to them");
+        self.write_to_entry(order);
+    }
+
+    pub fn write_to_entry(&mut self, order: Order) {
         let partition = self.rng.usize(..PARTITIONS);
         self.append(TierPartition { tier: self.config.table.entry, partition }, order.record.clone());
         self.audit.open(order, partition, self.now);

@@ -31,6 +31,21 @@ pub struct Order {
     pub cause: Option<&'static str>,
 }
 
+/// A failure at a `level`, or a record that is scheduled for an instant.
+pub fn plain(id: usize, origin: &'static str, due: Due, level: Option<u64>) -> Order {
+    let mut record = Record::new(Some(id.to_string().as_bytes()), None, 0);
+    let (name, value) = match due {
+        Due::At(time) => ("deliver_at", time.0.to_string()),
+        Due::After(_) => ("retry_count", level.map_or(0, |level| level - 1).to_string()),
+    };
+    record.extend(OWN_HEADERS);
+    record.extend(
+        [("origin_topic", origin), (name, &value)]
+            .map(|(name, value)| (name.as_bytes(), Some(value.as_bytes()))),
+    );
+    Order { record, origin, due, retry_count: level, level, cause: None }
+}
+
 pub fn order(id: usize, config: &Config, now: Time, rng: &mut Rng) -> Order {
     let origin = [STEADY, STEADY, STEADY, STEADY, STEADY, FLAKY, FLAKY, SMALL, SMALL, DENIED, MISSING]
         [rng.usize(..11)];

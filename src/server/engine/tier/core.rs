@@ -116,7 +116,7 @@ impl Core {
     pub fn new(config: Arc<Config>) -> Core {
         Core {
             head_start: config.table.entry.0,
-            memory: Memory::new(config.memory),
+            memory: Memory::default(),
             config,
             wanted: BTreeSet::new(),
             review_tiers: false,
@@ -145,7 +145,7 @@ impl Core {
     /// Records that have been read keep their due times.
     pub fn handle_config(&mut self, config: Arc<Config>) {
         self.head_start = self.head_start.max(config.table.entry.0);
-        self.memory.limit = config.memory;
+        self.memory.set_limit(config.memory, self.partitions.len());
         self.throttles.forget_changed_limiters(&config);
         (self.config, self.review_tiers) = (config, true);
     }

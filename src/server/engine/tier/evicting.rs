@@ -26,7 +26,7 @@ impl Core {
     fn drop_furthest(&mut self, floods: &[OriginKey], now: Time) {
         let mut tails: BinaryHeap<_> =
             self.sources().filter_map(|source| self.next_to_drop(source, floods, now)).collect();
-        while self.memory.used() > self.memory.limit / 16 * 15
+        while self.memory.used() > self.memory.limit() / 16 * 15
             && let Some((deadline, source, offset)) = tails.pop()
         {
             let is_needed = self.is_needed_soon(deadline, now);
@@ -58,7 +58,10 @@ impl Core {
         if floods.is_empty() || !self.is_needed_soon(last.0, now) {
             return Some(last);
         }
-        let flooding = floods.iter().filter_map(|&origin| window.last_of(origin)).max_by_key(|it| it.offset());
-        flooding.filter(|it| window.records().next().is_some_and(|first| first.offset() < it.offset())).map(place)
+        let flooding =
+            floods.iter().filter_map(|&origin| window.last_of(origin)).max_by_key(|it| it.offset());
+        flooding
+            .filter(|it| window.records().next().is_some_and(|first| first.offset() < it.offset()))
+            .map(place)
     }
 }

@@ -177,6 +177,7 @@ impl Core {
             for (of, commit) in started {
                 self.restart(source(&of), commit.map(|commit| Checkpoint::decode(&of.topic, &commit)));
             }
+            self.memory.set_limit(self.config.memory, self.partitions.len());
         }
     }
 

@@ -4,20 +4,28 @@ use foldhash::HashMap;
 
 use super::window::{Buffered, OriginKey};
 
-/// An origin that holds more than this fraction of `memory` is a flood.
+/// An origin that holds more than this fraction of `memory` is a flood, unless another holds over twice as much.
 const FLOOD_DIVISOR: usize = 8;
+/// What librdkafka and the allocator need for a partition. The process's own size includes the first few.
+const PARTITION_COST: usize = 24 << 10;
+const FREE_PARTITIONS: usize = 64;
 
 /// The cost of every record in a window or in flight.
 #[derive(Debug, Default)]
 pub struct Memory {
-    pub limit: usize,
+    limit: usize,
     used: usize,
     origins: HashMap<OriginKey, usize>,
 }
 
 impl Memory {
-    pub fn new(limit: usize) -> Memory {
-        Memory { limit, ..Memory::default() }
+    /// Many partitions leave less of `memory` to the records, so that the process stays the same size.
+    pub fn set_limit(&mut self, memory: usize, partitions: usize) {
+        self.limit = memory - (partitions.saturating_sub(FREE_PARTITIONS) * PARTITION_COST).min(memory / 4);
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit
     }
 
     pub fn add(&mut self, buffered: &Buffered) {
@@ -43,10 +51,28 @@ impl Memory {
     }
 
     pub fn is_flood(&self, origin: OriginKey) -> bool {
-        self.origins.get(&origin).is_some_and(|&cost| cost > self.limit / FLOOD_DIVISOR)
+        self.origins.get(&origin).is_some_and(|&cost| {
+            cost > self.limit / FLOOD_DIVISOR
+                && (3 * cost >= self.used || self.origins.values().all(|&other| other <= 2 * cost))
+        })
     }
 
     pub fn floods(&self) -> Vec<OriginKey> {
         self.origins.keys().copied().filter(|&origin| self.is_flood(origin)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_partitions_take_up_to_a_quarter() {
+        let limits = [64, 64 + 128, 10_000].map(|partitions| {
+            let mut memory = Memory::default();
+            memory.set_limit(64 << 20, partitions);
+            memory.limit() >> 20
+        });
+        assert_eq!(limits, [64, 61, 48]);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A driver feeds it events (`handle_*`), lets it act on the time ([`Core::advance`]) and carries
 //! out its actions. It takes partitions from the tiers' groups (`groups`), reads their records into
-//! windows (`reading`), writes them out when their time comes (`writing`), and commits them only
+//! windows (`reading`, `evicting`, `skim`), writes them out when their time comes (`writing`), and commits them only
 //! once they are acknowledged (`written`), or in the same transaction (`transacting`). It also
 //! counts and decides for the circuit breakers (`breakers`).
 

@@ -1,11 +1,10 @@
 //! One partition of a tier, for as long as one assignment lasts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::memory::Memory;
-use super::skim::Skim;
-use super::window::{Buffered, Window};
+use super::window::{Buffered, OriginKey, Window};
 use crate::kafka::state::Progress;
 use crate::protocol::ledger::{Checkpoint, Ledger, Span};
 use crate::protocol::record::Fetched;
@@ -50,6 +49,18 @@ pub struct Rewind {
     pub to: i64,
     /// How many looks in a row have found that the log ends before the position.
     pub short_looks: u32,
+}
+
+/// Every record from the ledger's position up to `next` is in memory, finished, or of an origin in `passed`.
+#[derive(Debug)]
+pub struct Skim {
+    pub next: i64,
+    /// No record from `next` on entered before this.
+    pub read_up_to: Time,
+    /// The consumer is reading from `next`.
+    pub is_active: bool,
+    /// They stay here until the position has caught up, which keeps each origin's order.
+    pub passed: BTreeSet<OriginKey>,
 }
 
 impl Partition {
@@ -155,8 +166,7 @@ impl Partition {
 
     /// How long ago the oldest record should have left, at least.
     pub fn overdue(&self, tier: Tier, now: Time) -> Duration {
-        let unread =
-            self.backlog.filter(|&(end, _)| self.unread(end) > 0).map(|(_, seen)| seen + tier.0);
+        let unread = self.backlog.filter(|&(end, _)| self.unread(end) > 0).map(|(_, seen)| seen + tier.0);
         let oldest = unread.into_iter().chain(self.window.oldest_release()).min();
         oldest.map_or(Duration::ZERO, |release| now.since(release))
     }

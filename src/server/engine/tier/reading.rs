@@ -65,12 +65,12 @@ impl Core {
             self.admit(source, &fetched, span, entry, now);
         }
         if !self.is_needed_soon(entry.time + source.tier.0, now) {
-            let share = self.config.memory / 2 / self.tiers[&source.tier].group.owned().len();
+            let share = self.memory.limit() / 2 / self.tiers[&source.tier].group.owned().len();
             if skim.is_some() || self.partitions[&source].window.cost() >= share {
                 self.pause(source);
             }
         }
-        if self.memory.used() > self.memory.limit {
+        if self.memory.used() > self.memory.limit() {
             self.evict(now);
         }
     }

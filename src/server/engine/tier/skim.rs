@@ -6,23 +6,11 @@
 use std::collections::BTreeSet;
 
 use super::memory::Memory;
-use super::partition::Partition;
+use super::partition::{Partition, Skim};
 use super::window::{Buffered, OriginKey};
 use crate::protocol::ledger::Span;
 use crate::protocol::record::Fetched;
 use crate::protocol::time::Time;
-
-/// Every record from the ledger's position up to `next` is in memory, finished, or of an origin in `passed`.
-#[derive(Debug)]
-pub struct Skim {
-    pub next: i64,
-    /// No record from `next` on entered before this.
-    pub read_up_to: Time,
-    /// The consumer is reading from `next`.
-    pub is_active: bool,
-    /// They stay here until the position has caught up, which keeps each origin's order.
-    passed: BTreeSet<OriginKey>,
-}
 
 impl Skim {
     /// Whether a record that it has read goes into memory.

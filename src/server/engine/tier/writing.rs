@@ -98,7 +98,13 @@ impl Core {
     }
 
     /// Takes the partition's first ready record, of one origin or of any.
-    fn release_one(&mut self, source: TierPartition, origin: Option<OriginKey>, room: Room, now: Now) -> Released {
+    fn release_one(
+        &mut self,
+        source: TierPartition,
+        origin: Option<OriginKey>,
+        room: Room,
+        now: Now,
+    ) -> Released {
         let busy = self.awaits_transaction(now.tick);
         let (Some(partition), Some(tier)) = (self.partitions.get_mut(&source), self.tiers.get(&source.tier))
         else {
