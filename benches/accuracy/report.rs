@@ -99,6 +99,7 @@ pub fn print(rows: &[Row]) {
     );
     let flood = [("quiet p99 ms", "p99_ms~"), ("worst of the run ms", "worst_ms~")];
     table(rows.iter().filter(|row| has(row, "worst_ms")), &flood);
+    table(rows.iter().filter(|row| has(row, "refused")), &[("writes refused as busy", "refused~")]);
     let waiting = rows.iter().filter(|row| has(row, "lost") && !has(row, "altered"));
     table(waiting, &[&[("peak MiB", "peak_mib~")], &faults[..]].concat());
     let timers = [("armed/s", "armed_per_s"), ("peak MiB", "peak_mib~"), ("takeover s", "takeover_s~")];

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use hdrhistogram::Histogram;
-use testkit::{Audit, Process};
+use testkit::{Audit, Process, Tally};
 
 /// The points of a lateness curve, as "nines": 2 is the 99th percentile.
 pub const NINES: [f64; 13] = [0.05, 0.15, 0.3, 0.5, 0.75, 1.0, 1.33, 1.66, 2.0, 2.33, 2.66, 3.0, 3.5];
@@ -29,7 +29,13 @@ impl Sample {
     /// Counts over every record of the run.
     pub fn audit(audit: &Audit) -> Sample {
         let tally = audit.tally();
-        assert!(tally.acknowledged > 0 && tally.unknown == 0, "the load could not be written: {tally:?}");
+        assert!(tally.unknown == 0, "the load could not be written: {tally:?}");
+        Sample::of(tally)
+    }
+
+    /// The same for a broker that may refuse some writes.
+    pub fn of(tally: Tally) -> Sample {
+        assert!(tally.acknowledged > 0, "no record was written: {tally:?}");
         let counts = [
             ("early", tally.early),
             ("lost", tally.lost),

@@ -91,8 +91,8 @@ pub fn set_fetch_wait(consumer: &NativeClient, wait: Duration, bytes: usize) {
     for (name, value) in properties.into_iter().filter(|_| layout_is_known()) {
         let value = CString::new(value.to_string()).expect("a number has no NUL");
         // SAFETY: librdkafka calls a client's configuration read-only, but in this release setting either of these
-        // stores one aligned `int` and a flag, and frees nothing. Its threads read the `int` only as they build a
-        // fetch, for which the old value does as well as the new.
+        // stores one aligned `int` and a flag, and frees nothing. Its threads read the `int` without a lock, so in
+        // C's terms this is a data race. They do so only as they build a fetch, for which either value will do.
         unsafe {
             let live = sys::rd_kafka_conf(consumer.ptr()).cast_mut();
             sys::rd_kafka_conf_set(live, name.as_ptr(), value.as_ptr(), ptr::null_mut(), 0);

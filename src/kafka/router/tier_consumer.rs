@@ -147,9 +147,10 @@ impl TierConsumer {
     /// Suits its fetches to the traffic since the last call.
     pub fn review_pace(&mut self, partitions: usize, brokers: usize, now: Tick) {
         let Some(pace) = &mut self.pace else { return };
-        let (wait, bytes) =
-            pace.review(partitions, brokers, now).map_or((FETCH_WAIT, 1), |wait| (wait, FULL_FETCH));
-        set_fetch_wait(self.group.inner.client().native_client(), wait, bytes);
+        if pace.wait() != pace.review(partitions, brokers, now) {
+            let (wait, bytes) = pace.wait().map_or((FETCH_WAIT, 1), |wait| (wait, FULL_FETCH));
+            set_fetch_wait(self.group.inner.client().native_client(), wait, bytes);
+        }
     }
 
     pub fn execute(&mut self, action: GroupAction) -> Result<(), Error> {

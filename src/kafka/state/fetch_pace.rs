@@ -16,7 +16,7 @@ const LONGEST_WAIT: Duration = Duration::from_millis(25);
 pub struct FetchPace {
     records: u64,
     since: Tick,
-    is_paced: bool,
+    wait: Option<Duration>,
 }
 
 impl FetchPace {
@@ -24,17 +24,22 @@ impl FetchPace {
         self.records += 1;
     }
 
-    /// How long a fetch is to wait from now on. `None` has it answered at the first record, which makes fewer
-    /// fetches while records are rare.
+    /// How long a fetch is to wait. `None` has it answered at the first record, which makes fewer fetches while
+    /// records are rare.
+    pub fn wait(&self) -> Option<Duration> {
+        self.wait
+    }
+
+    /// Goes by the records since the last review, and returns the new wait.
     pub fn review(&mut self, partitions: usize, brokers: usize, now: Tick) -> Option<Duration> {
         let leaders = brokers.min(partitions).max(1);
         let wait = (WAIT_FOR_EACH * (partitions / leaders) as u32).clamp(SHORTEST_WAIT, LONGEST_WAIT);
         let elapsed = now.since(std::mem::replace(&mut self.since, now));
         let fetches = elapsed.div_duration_f64(wait).max(1.0) * leaders as f64;
         // The gap keeps it from changing at every review.
-        let least = if self.is_paced { fetches } else { 2.0 * fetches };
-        self.is_paced = std::mem::take(&mut self.records) as f64 > least;
-        self.is_paced.then_some(wait)
+        let least = if self.wait.is_some() { fetches } else { 2.0 * fetches };
+        self.wait = (std::mem::take(&mut self.records) as f64 > least).then_some(wait);
+        self.wait
     }
 }
 

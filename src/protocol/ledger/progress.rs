@@ -49,7 +49,8 @@ impl Ledger {
 
     /// Takes note of the next record. Returns its span, unless it is finished or being written.
     pub fn read(&mut self, offset: i64, timestamp: Option<Time>) -> Option<Span> {
-        let is_new = self.is_new(self.position, offset, timestamp);
+        self.note_timestamp(self.position, timestamp);
+        let is_new = !self.is_claimed(offset);
         if !is_new {
             self.skip_to(offset);
         }
@@ -57,18 +58,22 @@ impl Ledger {
         is_new.then(|| start.max(self.claimed.floor())..offset + 1)
     }
 
-    /// Takes note of the first record at or after `from`. Returns whether it is neither finished nor being written.
-    pub fn is_new(&mut self, from: i64, offset: i64, timestamp: Option<Time>) -> bool {
-        if let Some(timestamp) = timestamp.filter(|&timestamp| timestamp > self.newest) {
-            // Nobody has read this record, so nobody has finished it or any after it. If the set
-            // says otherwise, the log was truncated and these offsets now hold other records.
-            self.newest = timestamp;
-            if self.claimed.end() > from {
-                self.claimed.remove(from..i64::MAX);
-                self.finished.remove(from..i64::MAX);
-            }
+    /// Takes the timestamp of the first record at or after `from`, and returns whether it is the newest so far.
+    pub fn note_timestamp(&mut self, from: i64, timestamp: Option<Time>) -> bool {
+        let Some(timestamp) = timestamp.filter(|&timestamp| timestamp > self.newest) else { return false };
+        // Nobody has read this record, so nobody has finished it or any after it. If the set
+        // says otherwise, the log was truncated and these offsets now hold other records.
+        self.newest = timestamp;
+        if self.claimed.end() > from {
+            self.claimed.remove(from..i64::MAX);
+            self.finished.remove(from..i64::MAX);
         }
-        !self.claimed.contains(offset)
+        true
+    }
+
+    /// Whether it is finished or being written.
+    pub fn is_claimed(&self, offset: i64) -> bool {
+        self.claimed.contains(offset)
     }
 
     /// Moves on over offsets that hold no record.
@@ -138,8 +143,11 @@ impl Ledger {
 
     fn fits(&self, span: &Span, sets_fit: bool, floor: i64, runs: usize) -> bool {
         let width = self.claimed.end().max(span.end) - floor.min(self.position);
+        let joins_a_run = || self.is_claimed(span.start - 1) || self.is_claimed(span.end);
         // The margins leave room for a failed write, which splits a run or lowers the floor.
-        span.start <= floor || sets_fit && (width <= MAX_WIDTH / 8 * 7 || runs < MAX_RUNS / 8 * 7)
+        span.start <= floor
+            || sets_fit
+                && (width <= MAX_WIDTH / 8 * 7 || runs + usize::from(!joins_a_run()) <= MAX_RUNS / 8 * 7)
     }
 
     pub fn unclaim(&mut self, span: Span) {

@@ -36,7 +36,7 @@ impl Core {
             let is_flood = is_needed && !floods.is_empty();
             if drops && let Some(buffered) = partition.window.take(offset) {
                 self.memory.remove(&buffered);
-                partition.unread_record(&buffered, is_flood);
+                partition.read_again(&buffered, is_flood);
             }
             if !is_flood || !partition.is_skimming() {
                 self.pause(source);

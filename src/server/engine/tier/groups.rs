@@ -185,6 +185,8 @@ impl Core {
     fn wake_fetchers(&mut self, tier: Tier) {
         let partitions = self.partitions.range_mut(TierPartition::all_of(tier));
         let fetching = partitions.filter(|(_, partition)| !partition.paused || partition.is_skimming());
-        self.actions.extend(fetching.map(|(&source, it)| Action::Resume(source, it.resume(!it.paused))));
+        self.actions.extend(fetching.map(|(&source, it)| {
+            Action::Resume(source, if it.paused { it.start_skim() } else { it.resume() })
+        }));
     }
 }

@@ -7,7 +7,7 @@ use super::window::{Buffered, OriginKey};
 /// An origin that holds more than this fraction of `memory` is a flood, unless another holds over twice as much.
 const FLOOD_DIVISOR: usize = 8;
 /// What librdkafka and the allocator need for a partition. The process's own size includes the first few.
-const PARTITION_COST: usize = 24 << 10;
+const PARTITION_COST: usize = 32 << 10;
 const FREE_PARTITIONS: usize = 64;
 
 /// The cost of every record in a window or in flight.
@@ -21,7 +21,7 @@ pub struct Memory {
 impl Memory {
     /// Many partitions leave less of `memory` to the records, so that the process stays the same size.
     pub fn set_limit(&mut self, memory: usize, partitions: usize) {
-        self.limit = memory - (partitions.saturating_sub(FREE_PARTITIONS) * PARTITION_COST).min(memory / 4);
+        self.limit = memory - (partitions.saturating_sub(FREE_PARTITIONS) * PARTITION_COST).min(memory / 3);
     }
 
     pub fn limit(&self) -> usize {
@@ -67,12 +67,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn many_partitions_take_up_to_a_quarter() {
+    fn many_partitions_take_up_to_a_third() {
         let limits = [64, 64 + 128, 10_000].map(|partitions| {
             let mut memory = Memory::default();
             memory.set_limit(64 << 20, partitions);
             memory.limit() >> 20
         });
-        assert_eq!(limits, [64, 61, 48]);
+        assert_eq!(limits, [64, 60, 42]);
     }
 }

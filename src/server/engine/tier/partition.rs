@@ -1,10 +1,11 @@
 //! One partition of a tier, for as long as one assignment lasts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::memory::Memory;
-use super::window::{Buffered, OriginKey, Window};
+use super::skim::{Skim, SkimState};
+use super::window::{Buffered, Window};
 use crate::kafka::state::Progress;
 use crate::protocol::ledger::{Checkpoint, Ledger, Span};
 use crate::protocol::record::Fetched;
@@ -49,18 +50,6 @@ pub struct Rewind {
     pub to: i64,
     /// How many looks in a row have found that the log ends before the position.
     pub short_looks: u32,
-}
-
-/// Every record from the ledger's position up to `next` is in memory, finished, or of an origin in `passed`.
-#[derive(Debug)]
-pub struct Skim {
-    pub next: i64,
-    /// No record from `next` on entered before this.
-    pub read_up_to: Time,
-    /// The consumer is reading from `next`.
-    pub is_active: bool,
-    /// They stay here until the position has caught up, which keeps each origin's order.
-    pub passed: BTreeSet<OriginKey>,
 }
 
 impl Partition {
@@ -111,30 +100,82 @@ impl Partition {
         self.window.records().next().is_some_and(|first| first.offset() < self.ledger.position())
     }
 
-    /// Takes note of the next record. Returns its span, unless it is finished or being written.
-    pub fn read(&mut self, fetched: &Fetched, entered: Time) -> Option<Span> {
-        (self.read_up_to, self.last_read) = (entered, Some(fetched.offset));
-        (self.rewind, self.damaged) = (None, None);
-        self.skim.take_if(|skim| skim.next <= fetched.offset + 1);
-        let span = self.ledger.read(fetched.offset, fetched.timestamp);
-        // The first commit is what later shows whether retention took anything.
-        self.dirty |= !std::mem::replace(&mut self.has_start, true) || span.is_none();
-        span
+    pub fn is_skimming(&self) -> bool {
+        self.skim.as_ref().is_some_and(Skim::is_active)
+    }
+
+    /// No record that it has never looked at entered before this.
+    pub fn seen_up_to(&self) -> Time {
+        self.skim.as_ref().map_or(self.read_up_to, |skim| skim.read_up_to)
+    }
+
+    /// Takes note of the next record, read as usual or skimmed. Returns its span, unless it is finished, being
+    /// written or in the window.
+    pub fn read(&mut self, fetched: &Fetched, entered: Time, memory: &mut Memory) -> Option<Span> {
+        let (offset, position) = (fetched.offset, self.ledger.position());
+        // The log is known to be the same up to here.
+        let from =
+            self.skim.as_ref().filter(|it| it.state == SkimState::Reading).map_or(position, |it| it.next);
+        let from = from.max(position);
+        let is_newest = self.ledger.note_timestamp(from, fetched.timestamp);
+        if is_newest {
+            self.window.take_from(from).iter().for_each(|truncated| memory.remove(truncated));
+        }
+        let span = if let Some(skim) = self.skim.as_mut().filter(|skim| skim.is_active()) {
+            let start = std::mem::replace(&mut skim.next, offset + 1).max(position);
+            (skim.read_up_to, skim.state) = (entered, SkimState::Reading);
+            (!self.ledger.is_claimed(offset)).then_some(start..offset + 1)
+        } else {
+            (self.read_up_to, self.last_read) = (entered, Some(offset));
+            (self.rewind, self.damaged) = (None, None);
+            self.skim.take_if(|skim| is_newest || skim.next <= offset + 1);
+            let span = self.ledger.read(offset, fetched.timestamp);
+            // The first commit is what later shows whether retention took anything.
+            self.dirty |= !std::mem::replace(&mut self.has_start, true) || span.is_none();
+            span
+        }?;
+        let Some(kept) = self.window.get_mut(offset) else { return Some(span) };
+        kept.span.start = kept.span.start.min(span.start);
+        None
+    }
+
+    /// Has a record that was taken from the window read again: by a skim too, unless it is a flood's.
+    pub fn read_again(&mut self, buffered: &Buffered, is_flood: bool) {
+        let start = buffered.span.start;
+        if is_flood {
+            self.skim_mut().passed.insert(buffered.origin);
+        } else if let Some(skim) = self.skim.as_mut().filter(|skim| start < skim.next) {
+            (skim.next, skim.read_up_to) = (start, buffered.entered.min(skim.read_up_to));
+        }
+        if start < self.ledger.position() {
+            self.ledger.rewind(start);
+            self.read_up_to = buffered.entered;
+        }
     }
 
     /// Returns whether its consumer was fetching it.
     pub fn pause(&mut self) -> bool {
-        let was_skimming = self.skim.as_mut().is_some_and(|skim| std::mem::take(&mut skim.is_active));
+        let was_skimming = self.skim.as_mut().is_some_and(Skim::pause);
         !std::mem::replace(&mut self.paused, true) || was_skimming
     }
 
-    /// It `reads` as usual, or else skims. Returns the offset to fetch from.
-    pub fn resume(&mut self, reads: bool) -> i64 {
-        self.paused = !reads;
+    /// Goes on with the usual reading, and returns the offset to fetch from.
+    pub fn resume(&mut self) -> i64 {
+        self.pause();
+        self.paused = false;
+        self.ledger.position()
+    }
+
+    /// The same for a skim.
+    pub fn start_skim(&mut self) -> i64 {
         let position = self.ledger.position();
-        let skim = self.skim_mut();
-        skim.is_active = !reads;
-        if reads { position } else { skim.next }
+        self.skim_mut().start(position)
+    }
+
+    fn skim_mut(&mut self) -> &mut Skim {
+        let position = self.ledger.position();
+        self.skim.take_if(|skim| skim.next < position && !skim.is_active());
+        self.skim.get_or_insert(Skim::new(position, self.read_up_to))
     }
 
     pub fn keep(&mut self, buffered: Box<Buffered>, memory: &mut Memory) {
@@ -144,7 +185,7 @@ impl Partition {
 
     /// How many offsets below `end` are neither finished nor in memory.
     fn unread(&self, end: i64) -> u64 {
-        self.ledger.unread(end).saturating_sub(self.window.count_from(self.ledger.position()) as u64)
+        self.ledger.unread(end).saturating_sub(self.window.count(self.ledger.position()..end) as u64)
     }
 
     pub fn note_log_end(&mut self, end: i64, now: Time) {
@@ -169,5 +210,56 @@ impl Partition {
         let unread = self.backlog.filter(|&(end, _)| self.unread(end) > 0).map(|(_, seen)| seen + tier.0);
         let oldest = unread.into_iter().chain(self.window.oldest_release()).min();
         oldest.map_or(Duration::ZERO, |release| now.since(release))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::record::Record;
+
+    fn read(partition: &mut Partition, offset: i64, ms: i64) -> Option<Span> {
+        let fetched = Fetched { offset, timestamp: Some(Time(ms)), record: Record::new(None, None, 0) };
+        partition.read(&fetched, Time(ms), &mut Memory::default())
+    }
+
+    /// It has read offset 0, and has skimmed up to 9. Of those, it has finished 5.
+    fn skimmed() -> Partition {
+        let mut partition = Partition::new(1, None, Time(0));
+        read(&mut partition, 0, 100);
+        partition.pause();
+        assert_eq!(partition.start_skim(), 1);
+        for offset in 1..10 {
+            let span = read(&mut partition, offset, 100 + offset).unwrap();
+            if offset == 5 {
+                partition.ledger.claim(span.clone());
+                partition.ledger.finish(span);
+            }
+        }
+        partition
+    }
+
+    #[test]
+    fn what_a_skim_has_finished_is_skipped_later_unless_the_log_was_written_again() {
+        for (ms_of_9, ms_of_5, span) in [(109, 105, None), (900, 800, Some(5..6))] {
+            let mut partition = skimmed();
+            partition.pause();
+            assert_eq!(partition.start_skim(), 9);
+            read(&mut partition, 9, ms_of_9);
+            read(&mut partition, 10, 1000);
+            assert_eq!(partition.resume(), 1);
+            (1..5).for_each(|offset| drop(read(&mut partition, offset, 100 + offset)));
+            assert_eq!(read(&mut partition, 5, ms_of_5), span);
+        }
+    }
+
+    #[test]
+    fn records_that_are_deleted_beyond_a_skim_stay_finished() {
+        let mut partition = skimmed();
+        partition.ledger.claim(0..1);
+        partition.ledger.finish(0..1);
+        partition.ledger.skip_to(12);
+        assert_eq!(read(&mut partition, 12, 200), Some(12..13));
+        assert_eq!(partition.ledger.checkpoint().offset, 12);
     }
 }

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::partition::Partition;
+use super::skim::SkimState;
 use super::transacting::transaction_time;
 use super::window::{Buffered, Window};
 use super::{Action, Core, Report, TierPartition};
@@ -26,6 +27,14 @@ const STRIDE: Duration = Duration::from_secs(1);
 const MARGIN: Duration = Duration::from_millis(500);
 /// How soon something that could not be read is tried again.
 pub(super) const READ_RETRY: Duration = Duration::from_secs(2);
+
+/// Whether its unread records can still be on time. If not, a skim would only read a backlog twice.
+fn is_timely(partition: &Partition, tier: Tier, now: Time) -> bool {
+    match partition.skim.as_ref().map(|skim| skim.state) {
+        None | Some(SkimState::Unused) => partition.seen_up_to() + tier.0 + LEAD >= now,
+        Some(state) => state != SkimState::GivenUp,
+    }
+}
 
 impl Core {
     /// Whether to fetch more for a tier. While due records cannot be written, that only fills memory and ends
@@ -51,17 +60,17 @@ impl Core {
     pub fn handle_record(&mut self, source: TierPartition, fetched: Fetched, now: Time) {
         let Some(partition) = self.partitions.get_mut(&source) else { return };
         let entry = Entry::of(&fetched, source.tier, source.partition, now);
-        let skim = partition.skim.as_ref().filter(|skim| skim.is_active).map(|skim| skim.next);
-        let span = match skim {
+        let skim = partition.skim.as_ref().filter(|skim| skim.is_active()).map(|skim| skim.next);
+        let position = partition.ledger.position();
+        match skim {
             Some(next) if fetched.offset < next => return self.give_up_skim(source),
-            Some(_) => partition.read_skimmed(&fetched, entry.time),
+            // Retention has taken it since it was fetched.
+            Some(_) if fetched.offset < position => return,
             None if partition.paused => return,
-            None if fetched.offset < partition.ledger.position() => {
-                return self.handle_old_offset(source, &fetched);
-            }
-            None => partition.read(&fetched, entry.time),
-        };
-        if let Some(span) = span {
+            None if fetched.offset < position => return self.handle_old_offset(source, &fetched),
+            _ => {}
+        }
+        if let Some(span) = partition.read(&fetched, entry.time, &mut self.memory) {
             self.admit(source, &fetched, span, entry, now);
         }
         if !self.is_needed_soon(entry.time + source.tier.0, now) {
@@ -91,15 +100,16 @@ impl Core {
         if transactional {
             buffered.wake = transaction_time(&buffered, source, &self.config.table);
         }
-        let skim = partition.skim.as_mut().filter(|skim| skim.is_active);
-        if skim.is_none_or(|skim| skim.keeps(buffered.origin, &self.memory)) {
+        let skim = partition.skim.as_mut().filter(|skim| skim.is_active());
+        if !skim.is_some_and(|skim| skim.pass_over(buffered.origin, &self.memory)) {
             partition.keep(buffered, &mut self.memory);
         }
     }
 
     fn give_up_skim(&mut self, source: TierPartition) {
         self.pause(source);
-        self.partitions.entry(source).and_modify(Partition::give_up_skim);
+        let skim = self.partitions.get_mut(&source).and_then(|partition| partition.skim.as_mut());
+        skim.into_iter().for_each(|skim| skim.state = SkimState::GivenUp);
     }
 
     /// The consumer has passed every offset below `position`; those not handed over were gaps.
@@ -160,11 +170,10 @@ impl Core {
         let roomy = !self.memory.is_short();
         let floods = if roomy { Vec::new() } else { self.memory.floods() };
         let furthest = if roomy { None } else { self.furthest_deadline(&floods, now) };
-        // Further behind than this, a skim would only read a backlog twice.
-        let is_timely = |partition: &Partition, tier: Tier| partition.seen_up_to() + tier.0 + LEAD >= now;
         for (&tier, state) in &mut self.tiers {
             let mut partitions = self.partitions.range(TierPartition::all_of(tier));
-            state.timely = state.backlog > 0 && partitions.any(|(_, partition)| is_timely(partition, tier));
+            state.timely =
+                state.backlog > 0 && partitions.any(|(_, partition)| is_timely(partition, tier, now));
         }
         let paused = self.partitions.iter().filter(|(_, partition)| partition.paused && !partition.draining);
         let (mut next, mut due) = (None, Vec::new());
@@ -177,7 +186,7 @@ impl Core {
             };
             let read = read.map(|at| partition.damaged.map_or(at, |damaged| at.max(damaged + READ_RETRY)));
             let may_skim = !floods.is_empty() && !partition.is_skimming() && partition.damaged.is_none();
-            let skim = (may_skim && is_timely(partition, source.tier))
+            let skim = (may_skim && is_timely(partition, source.tier, now))
                 .then(|| self.needed_at(partition.seen_up_to() + source.tier.0));
             match [read, skim].map(|at| at.is_some_and(|at| at <= now)) {
                 [false, false] => next = [next, read, skim].into_iter().flatten().min(),
@@ -186,7 +195,7 @@ impl Core {
         }
         for (source, reads) in due {
             let partition = self.partitions.get_mut(&source).expect("it was just listed");
-            let offset = partition.resume(reads);
+            let offset = if reads { partition.resume() } else { partition.start_skim() };
             self.actions.push_back(Action::Resume(source, offset));
         }
         next

@@ -1,6 +1,7 @@
 //! The records of one partition that have been read and are waiting in memory.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use crate::protocol::ledger::Span;
 use crate::protocol::time::Time;
@@ -91,9 +92,13 @@ impl Window {
         self.records.values().map(Box::as_ref)
     }
 
-    /// How many records it has from this offset on.
-    pub fn count_from(&self, offset: i64) -> usize {
-        self.records.range(offset..).count()
+    pub fn count(&self, offsets: Range<i64>) -> usize {
+        self.records.range(offsets.start..offsets.end.max(offsets.start)).count()
+    }
+
+    pub fn get_mut(&mut self, offset: i64) -> Option<&mut Buffered> {
+        self.records.last_key_value().filter(|(last, _)| **last >= offset)?;
+        self.records.get_mut(&offset).map(Box::as_mut)
     }
 
     pub fn last_of(&self, origin: OriginKey) -> Option<&Buffered> {
@@ -127,6 +132,11 @@ impl Window {
         }
         self.cost -= buffered.cost;
         Some(buffered)
+    }
+
+    pub fn take_from(&mut self, offset: i64) -> Vec<Buffered> {
+        let offsets: Vec<i64> = self.records.range(offset..).map(|(&offset, _)| offset).collect();
+        offsets.into_iter().filter_map(|offset| self.take(offset).map(|buffered| *buffered)).collect()
     }
 
     pub fn next_wake(&self) -> Option<Time> {

@@ -53,10 +53,7 @@ impl Core {
         let first = due.partition_point(|&source| Some(source) <= self.turn);
         due.rotate_left(first);
         let room = self.room(now.tick);
-        if backlog > 0 {
-            self.release_quiet(&due, room, now);
-        }
-        let mut turn = None;
+        let mut turn = if backlog > 0 { self.release_quiet(&due, room, now) } else { None };
         for source in due {
             loop {
                 match self.release_one(source, None, room, now) {
@@ -75,13 +72,19 @@ impl Core {
         self.partitions.values().filter_map(|partition| partition.window.next_wake()).chain(search).min()
     }
 
-    /// Origins with a few due records go first, so that they wait behind no other's flood.
-    fn release_quiet(&mut self, due: &[TierPartition], room: Room, now: Now) {
+    /// Origins with a few due records go first, so that they wait behind no other's flood. Returns the first
+    /// partition that had any.
+    fn release_quiet(&mut self, due: &[TierPartition], room: Room, now: Now) -> Option<TierPartition> {
+        let mut first = None;
         for &source in due {
-            for origin in self.partitions[&source].window.quiet_origins().collect::<Vec<_>>() {
-                while let Released::One = self.release_one(source, Some(origin), room, now) {}
+            let quiet = self.partitions[&source].window.quiet_origins();
+            for origin in quiet.filter(|&origin| !self.memory.is_flood(origin)).collect::<Vec<_>>() {
+                while let Released::One = self.release_one(source, Some(origin), room, now) {
+                    first = first.or(Some(source));
+                }
             }
         }
+        first
     }
 
     pub(super) fn max_in_flight(&self) -> usize {
