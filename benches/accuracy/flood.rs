@@ -8,13 +8,10 @@ use crate::cluster::{await_count, await_size};
 use crate::router::Run;
 use crate::sample::{Sample, cpu_seconds};
 
-/// The quiet origin's records a second.
-const QUIET_RATE: f64 = 200.0;
-
 impl Run<'_> {
-    /// The flood is written as fast as the broker takes it, a little over the longest delay before it is due. So it
-    /// waits in the tier of that delay, ahead of the quiet records there. Its topic is read afterwards.
-    pub fn flood(mut self, count: usize) -> Sample {
+    /// The flood is written as fast as the broker takes it, 3 s over the longest delay before it is due. So it waits in
+    /// the tiers ahead of the quiet origin's records. Its topic is read afterwards.
+    pub fn flood(mut self, count: usize, quiet_rate: u32) -> Sample {
         let (workload, kafka) = (self.workload, &self.cluster.kafka);
         let (quiet, audit) =
             (self.topics.create("-orders-quiet", workload.partitions), Arc::<Audit>::default());
@@ -27,7 +24,7 @@ impl Run<'_> {
         let (mut rng, mut sent) = (fastrand::Rng::with_seed(0), 0);
         std::thread::scope(|scope| {
             scope.spawn(|| self.schedule(count, due_ms));
-            at_rate(QUIET_RATE, |_, planned_us| {
+            at_rate(quiet_rate.into(), |_, planned_us| {
                 // Those that would be due after the end are left out.
                 let (name, value, delay) = workload.delay(&mut rng);
                 if planned_us + delay * 1000 < end_us {

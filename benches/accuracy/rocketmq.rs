@@ -61,7 +61,7 @@ impl Peer {
             server.arg(file);
         }
         let server = Process::spawn(&mut server);
-        server.await_log("The broker[");
+        server.await_log("the broker is registered");
         let mut client = java();
         client.args(["-Xmx1g", "-XX:+UseZGC", "peer.Client", &name_server]);
         client.args([workload.partitions.to_string(), workload.size.to_string()]).stdin(Stdio::piped());

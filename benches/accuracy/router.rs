@@ -32,7 +32,7 @@ pub fn run(cluster: &BenchCluster, workload: &Workload) -> Sample {
     match workload.shape {
         Shape::Steady { rate } => run().steady(rate),
         Shape::Burst { count } => run().burst(count),
-        Shape::Flood { count } => run().flood(count),
+        Shape::Flood { count, quiet_rate } => run().flood(count, quiet_rate),
         Shape::Backlog { count } => run().backlog(count),
         Shape::Waiting { count } => run().waiting(count),
         Shape::Idle => run().idle(),

@@ -58,6 +58,7 @@ pub enum Shape {
     /// The same, beside a quiet origin, whose lateness is measured.
     Flood {
         count: usize,
+        quiet_rate: u32,
     },
     /// All overdue when the subject starts.
     Backlog {
@@ -186,7 +187,7 @@ impl Workload {
             Shape::Steady { rate } => format!("{rate}/s"),
             Shape::Fastest => "?/s".to_owned(),
             Shape::Burst { count } => format!("burst {count}"),
-            Shape::Flood { count } => format!("flood {count}"),
+            Shape::Flood { count, quiet_rate } => format!("flood {count} beside {quiet_rate}"),
             Shape::Backlog { count } => format!("backlog {count}"),
             Shape::Waiting { count } => format!("waiting {count}"),
             Shape::Idle => "idle".to_owned(),
@@ -243,8 +244,8 @@ fn burst(subject: Subject, count: usize) -> Workload {
     Workload { table: &[30_000], ..Workload::new(subject, Shape::Burst { count }) }
 }
 
-fn flood(count: usize, table: &'static [u64]) -> Workload {
-    Workload { table, ..Workload::new(Subject::Router, Shape::Flood { count }) }
+fn flood(count: usize, quiet_rate: u32, table: &'static [u64]) -> Workload {
+    Workload { table, ..Workload::new(Subject::Router, Shape::Flood { count, quiet_rate }) }
 }
 
 fn rocketmq(scheduling: Scheduling, precision_ms: u32, rate: u32) -> Workload {
@@ -305,7 +306,7 @@ pub fn all() -> Vec<Workload> {
         steady(Router, 2500 * routers as u32)
             .vary(&label, |w| (w.routers, w.partitions) = (routers, 6 * routers as i32))
     };
-    let flooded = flood(300_000, &SHIPPED_TABLE[..2]);
+    let flooded = flood(300_000, 200, &SHIPPED_TABLE[..2]);
     let mut all = vec![
         steady(Floor, 100),
         steady(Router, 100),
@@ -332,6 +333,7 @@ pub fn all() -> Vec<Workload> {
         flooded.clone(),
         flooded.vary("arbitrary", |w| w.delays = Delays::Arbitrary),
         once(&flooded),
+        flood(300_000, 2000, flooded.table),
         backlog(PlainLoop, 1_000_000).quick(),
         backlog(Router, 1_000_000).quick(),
         once(&backlog(Router, 1_000_000)),
@@ -387,7 +389,7 @@ pub fn smoke() -> Vec<Workload> {
     };
     let others = [
         burst(Router, 1000),
-        Workload { measured: Duration::from_secs(1), ..flood(1000, &SHORT_TABLE[..2]) },
+        Workload { measured: Duration::from_secs(1), ..flood(1000, 200, &SHORT_TABLE[..2]) },
         backlog(PlainLoop, 1000),
         backlog(Router, 1000),
         waiting(1000),
