@@ -107,7 +107,9 @@ fn main() -> anyhow::Result<ExitCode> {
         let cluster = BenchCluster::new(&args, workloads[0].brokers);
         if args.brokers.is_none() && !args.smoke {
             eprintln!("warming the cluster up");
-            router::run(&cluster, &workloads::warm_up(Subject::Router, args.quick));
+            for warm_up in workloads::warm_ups(workloads[0].brokers, args.quick) {
+                router::run(&cluster, &warm_up);
+            }
         }
         let mut runner = Runner { cluster: &cluster, args: &args, spring: None, rocketmq: None };
         for workload in workloads.iter().cloned() {

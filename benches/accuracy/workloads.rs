@@ -293,6 +293,15 @@ pub fn warm_up(subject: Subject, quick: bool) -> Workload {
     Workload { measured: Duration::from_secs(if quick { 5 } else { 45 }), ..steady(subject, 10_000) }
 }
 
+/// For a cluster, with and without transactions. Three brokers on two cores leave the compiler no time at a high rate.
+pub fn warm_ups(brokers: usize, quick: bool) -> [Workload; 2] {
+    let mut plain = warm_up(Subject::Router, quick);
+    if brokers > 1 {
+        (plain.shape, plain.measured) = (Shape::Steady { rate: 1000 }, 3 * plain.measured);
+    }
+    [plain.clone(), Workload { exactly_once: true, measured: plain.measured / 2, ..plain }]
+}
+
 pub fn all() -> Vec<Workload> {
     use Subject::*;
     let (modest, busy) = (steady(Router, 1000), steady(Router, 10_000));
@@ -374,7 +383,7 @@ pub fn all() -> Vec<Workload> {
     for (scheduling, precision_ms) in usual.into_iter().chain([(Scheduling::Timers, FINEST_PRECISION_MS)]) {
         all.extend([100, 1000, 10_000].map(|rate| rocketmq(scheduling, precision_ms, rate)));
     }
-    let replicated = [steady(Floor, 1000), modest.clone(), once(&modest), steady(Floor, 10_000), busy];
+    let replicated = [steady(Floor, 100), steady(Router, 100), steady(Floor, 1000), once(&modest), modest];
     let drains = [backlog(PlainLoop, 1_000_000), backlog(Router, 1_000_000)];
     all.extend(replicated.iter().chain(&drains).map(|it| it.vary("3 brokers", |w| w.brokers = 3)));
     all

@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use tracing::info;
+use tracing::{info, trace};
 
 use super::inbox::{Mailbox, Message};
 use crate::kafka::logs::throttled;
@@ -101,7 +101,9 @@ impl Transactions {
         let mut attempt = self.transactor.begin(transaction);
         let Some(mut groups) = groups else { return attempt.refuse() };
         loop {
+            let asked = clock::tick();
             let answer = self.request(&attempt, &mut groups);
+            trace!(request = ?attempt.request, took = ?clock::tick().since(asked), "a step of a transaction");
             if let (true, Err(error)) = (attempt.is_in_doubt(), &answer) {
                 throttled!(warn, "a transaction's outcome is still unknown: {error}");
             }
