@@ -18,7 +18,7 @@ use crate::server::ops::pauses::{self, Change};
 pub struct Args {
     /// An origin, or one group's return_to topic
     origin: String,
-    /// Only the records with this origin_group. It also stops that subscription's calls
+    /// Only the records with this origin_group. A pause of a group also stops its subscription's calls
     #[arg(long, value_name = "NAME")]
     group: Option<String>,
     /// Show what would change, and change nothing

@@ -87,6 +87,7 @@ def outages(page):
     turn_to(page, "Pauses and breakers")
     meanwhile("run", "pause", ORIGIN, "--why", "a migration")
     expect(card(page, "Paused origins")).to_contain_text("a migration")
+    meanwhile("await the pause")
     fail("held")
     expect(card(page, "Paused origins")).to_contain_text("1 held")
     meanwhile("delete the pauses")

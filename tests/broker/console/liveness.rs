@@ -35,6 +35,10 @@ fn matrix_the_page_follows_a_lost_broker_a_lost_topic_and_a_restart() {
         match words {
             ["lose kafka"] => proxy.drop_answers(),
             ["find kafka"] => proxy.cut(),
+            // The page may show it before the router obeys it.
+            ["await the pause"] => {
+                router.iter().for_each(|it| it.await_metric("paused", &["a migration"], |n| n > 0.0))
+            }
             ["delete the pauses"] => deployment.kafka.delete(&deployment.pauses()),
             ["stop"] => router.take().unwrap().stop(),
             ["start"] => return json!(router.insert(start()).address()),

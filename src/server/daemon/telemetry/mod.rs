@@ -88,7 +88,7 @@ pub fn install_recorder() -> Result<PrometheusHandle, BuildError> {
         "1 while a tier's group has not confirmed this router as a member for too long."
     );
     describe_counter!(DROPPED_LINES, "Log lines that were dropped because stderr did not take them.");
-    describe_gauge!(HELD, "Memory taken by held records.");
+    describe_gauge!(HELD, "The part of `memory` that records take while they are read ahead or written.");
     describe_counter!(
         FAILED_WRITES,
         "Writes that were not acknowledged. Each is tried again or dead-lettered."

@@ -248,7 +248,7 @@ mod tests {
             read(&mut partition, 9, ms_of_9);
             read(&mut partition, 10, 1000);
             assert_eq!(partition.resume(), 1);
-            (1..5).for_each(|offset| drop(read(&mut partition, offset, 100 + offset)));
+            assert!((1..5).all(|offset| read(&mut partition, offset, 100 + offset).is_some()));
             assert_eq!(read(&mut partition, 5, ms_of_5), span);
         }
     }
