@@ -59,10 +59,12 @@ pub fn run(cluster: &BenchCluster, workload: &Workload, count: usize) -> Sample 
     let stats = dlq(&["stats"]);
     let redriving = dlq(&["redrive", "--yes", "--rate", "1000000"]);
 
-    let _router = spawn(&["run", "--listen", "127.0.0.1:0"]);
+    let router = spawn(&["run", "--listen", "127.0.0.1:0"]);
     let _observer = Observer::start(&cluster.kafka, &[&origin], audit.clone(), workload.size, |_, _| true);
     await_count(count, || audit.arrivals());
     let mut sample = Sample::audit(&audit);
+    // A trace goes by the last commit.
+    router.stop();
     // The entry tier has kept every record, and the archive every letter.
     let tracing = cost(|| spawn(&["trace", &(count / 2).to_string()]));
     assert!(tracing.output.contains("Now: delivered"), "{}", tracing.output);
